@@ -1,0 +1,76 @@
+"""The errors that a person sees. Each message names the place, the cause and the way out.
+
+CaseworkError               exit 1
+    UsageError              exit 2
+        DefinitionError     a project's files are invalid
+        InputError          a batch's input or manifest is invalid
+        SetupError          a key, an extra or a setting is missing
+    NotFound
+    Conflict                someone else got there first
+    StoreError
+        WrongKey
+        Tampered            a stored entry was altered or cannot be read
+    ExpressionError
+    ToolError               a tool call that surely did not happen
+"""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CaseworkError(Exception):
+    exit_code = 1
+
+
+class UsageError(CaseworkError):
+    exit_code = 2
+
+
+class DefinitionError(UsageError):
+    pass
+
+
+class InputError(UsageError):
+    pass
+
+
+class SetupError(UsageError):
+    pass
+
+
+class NotFound(CaseworkError):
+    pass
+
+
+class Conflict(CaseworkError):
+    pass
+
+
+class StoreError(CaseworkError):
+    pass
+
+
+class WrongKey(StoreError):
+    pass
+
+
+class Tampered(StoreError):
+    pass
+
+
+class ExpressionError(CaseworkError):
+    pass
+
+
+class ToolError(CaseworkError):
+    """Raise this from a tool when the call surely changed nothing. Any other error leaves a write `unknown`."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that there is no such thing, with the nearest right spelling."""
+    choices = sorted(known)
+    if nearest := get_close_matches(name, choices, n=1):
+        return f"no {kind} '{name}'. Did you mean '{nearest[0]}'?"
+    if 0 < len(choices) <= 12:
+        return f"no {kind} '{name}'. Choose from: {', '.join(choices)}."
+    return f"no {kind} '{name}'."
