@@ -1,0 +1,114 @@
+"""A release: an unchangeable snapshot of a project's definitions, named by digest."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from casework.definitions.base import KEY, validated
+from casework.definitions.card import Card
+from casework.definitions.check import Check, Lock, ScriptCheck
+from casework.definitions.policy import Policy
+from casework.definitions.settings import ModelDefinition, Settings
+from casework.definitions.source import Source, decode, parse_front_matter, parse_yaml
+from casework.definitions.toolset import ToolsetDefinition
+from casework.definitions.workflow import Workflow
+from casework.errors import DefinitionError, UsageError, unknown
+from casework.values import canonical, digest
+
+
+def beside(folder: str, name: str) -> str:
+    """The path in a release of a file that a definition in `folder` names."""
+    return posixpath.normpath(posixpath.join(folder, name))
+
+
+class Release:
+    """Parses each file by itself. Whether they agree with each other is for `references` to say.
+
+    Stored releases are parsed again by every later version, so a rule that is added goes there and not here.
+    """
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.files = files
+        self.sources: dict[str, Source] = {}
+        self._problems: list[str] = []
+        self.settings: Settings = self._parse("casework.yaml", Settings)
+        self.policy: Policy = self._parse("policy.yaml", Policy)
+        self.lock: Lock = self._parse("casework.lock", Lock)
+        self.cards: dict[str, Card] = dict(self._parse_folder("agents", ".md", Card))
+        self.workflows: dict[str, Workflow] = dict(self._parse_folder("workflows", ".yaml", Workflow))
+        self.toolsets: dict[str, ToolsetDefinition] = dict(self._parse_folder("tools", ".yaml", ToolsetDefinition))
+        self.checks: dict[str, Check] = dict(self._parse_folder("checks", ".yaml", Check))
+        if self._problems:
+            raise DefinitionError("\n".join(self._problems))
+
+    @cached_property
+    def file_digests(self) -> dict[str, str]:
+        # Line endings are left out, so that a checkout on Windows is the same release with the same pins.
+        return {path: digest(data.replace(b"\r\n", b"\n")) for path, data in sorted(self.files.items())}
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(canonical(self.file_digests))
+
+    def text(self, path: str) -> str:
+        return decode(path, self.files[path])
+
+    def under(self, folder: str) -> dict[str, bytes]:
+        return {path[len(folder) + 1 :]: data for path, data in self.files.items() if path.startswith(folder + "/")}
+
+    def pin(self, name: str) -> dict[str, str]:
+        """The digests that casework.lock must hold for a check to run."""
+        check = self.checks[name]
+        own = [check.script, *check.files] if isinstance(check, ScriptCheck) else []
+        return {path: self.file_digests[path] for path in (beside("checks", n) for n in [f"{name}.yaml", *own])}
+
+    def model(self, alias_or_name: str) -> ModelDefinition:
+        if alias_or_name in self.settings.models:
+            return self.settings.models[alias_or_name]
+        if ":" not in alias_or_name:
+            raise UsageError(unknown("model", alias_or_name, self.settings.models) + " Or give provider:name.")
+        for definition in self.settings.models.values():
+            if definition.model == alias_or_name:
+                return definition
+        found: ModelDefinition = validated(ModelDefinition, Source("--model", {"model": alias_or_name}, {}))
+        return found
+
+    def _parse_folder(self, folder: str, suffix: str, kind: Any) -> Iterator[tuple[str, Any]]:
+        """Each definition in a folder, less the files that one of them names as its own (a spec, a script's data)."""
+        paths = [f"{folder}/{n}" for n in sorted(self.under(folder)) if n.endswith(suffix) and "/" not in n]
+        attached = {beside(folder, name) for path in paths for name in attachments(path, self.files[path])}
+        for path in paths:
+            key = posixpath.basename(path).removesuffix(suffix)
+            if path in attached:
+                continue
+            if KEY.fullmatch(key):
+                yield key, self._parse(path, kind)
+            else:
+                self._problems.append(f"{path}:1: a name is up to 64 letters, digits, '-' and '_'. Rename the file.")
+
+    def _parse(self, path: str, kind: Any) -> Any:
+        try:
+            text = self.text(path) if path in self.files else ""
+            if kind is not Card:
+                self.sources[path] = parse_yaml(path, text)
+                return validated(kind, self.sources[path])
+            source, body = parse_front_matter(path, text)
+            self.sources[path] = source
+            if isinstance(source.value, dict) and "instructions" in source.value:
+                raise DefinitionError(f"{source.at('instructions')}: instructions go below the second '---'.")
+            return validated(Card, source, instructions=body)
+        except DefinitionError as error:
+            self._problems.append(str(error))
+            return None
+
+
+def attachments(path: str, data: bytes) -> list[str]:
+    """The data files that a toolset or a check names. They are found before validation, which needs them."""
+    if not path.endswith(".yaml") or not (b"spec" in data or b"files" in data) or len(data) > 100_000:
+        return []
+    try:
+        value = parse_yaml(path, decode(path, data)).value
+        return [name for name in [value.get("spec"), *value.get("files", [])] if isinstance(name, str)]
+    except (DefinitionError, AttributeError, TypeError):
+        return []  # validation reports it

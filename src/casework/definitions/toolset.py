@@ -1,0 +1,96 @@
+"""tools/NAME.yaml"""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self, TypeVar
+
+from pydantic import Field, model_validator
+
+from casework.definitions.base import STEP_VARIABLES, Arguments, Connection, Definition, Seconds, fault, template
+from casework.values import JsonObject
+
+T = TypeVar("T")
+
+Effect = Literal["read", "idempotent", "write"]
+
+BUILT_IN = {
+    "files": ("list", "read", "search", "write"),
+    "knowledge": ("search",),
+    "skills": ("activate",),
+    "tools": ("search",),
+    "cases": ("find", "get"),
+    "shell": ("run",),
+}
+
+
+def _for_tool(table: Mapping[str, T], tool: str) -> list[T]:
+    return [table[tool]] if tool in table else [value for glob, value in table.items() if fnmatchcase(tool, glob)]
+
+
+class ToolsetBase(Definition):
+    effects: dict[str, Effect] = Field(default_factory=dict)
+    bind: dict[str, Arguments] = Field(default_factory=dict)
+    key: dict[str, Annotated[str, template("args", *STEP_VARIABLES)]] = Field(default_factory=dict)
+    reconcile: dict[str, str] = Field(default_factory=dict)
+    timeout_seconds: Seconds = 60
+    identity: Literal["required"] | None = None
+
+    def effect_of(self, tool: str) -> Effect:
+        """A tool's own line wins. Of several globs, the most cautious does."""
+        return max(_for_tool(self.effects, tool), key=("read", "idempotent", "write").index, default="write")
+
+    def bound(self, tool: str) -> JsonObject:
+        matches = [args for glob, args in self.bind.items() if fnmatchcase(tool, glob)]
+        return {name: value for args in [*matches, self.bind.get(tool, {})] for name, value in args.items()}
+
+    def key_of(self, tool: str) -> str | None:
+        return next(iter(_for_tool(self.key, tool)), None)
+
+    def reconciler_of(self, tool: str) -> str | None:
+        return next(iter(_for_tool(self.reconcile, tool)), None)
+
+
+class CodeDefinition(ToolsetBase):
+    type: Literal["code"]
+    module: str
+
+
+class McpDefinition(ToolsetBase):
+    type: Literal["mcp"]
+    url: Connection | None = None
+    headers: dict[str, Connection] = Field(default_factory=dict)
+    command: tuple[Connection, ...] = ()
+    env: dict[str, Connection] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.url) == bool(self.command) or (self.env if self.url else self.headers):
+            raise fault("an MCP toolset has either `url` with `headers`, or `command` with `env`.")
+        return self
+
+
+class OpenApiDefinition(ToolsetBase):
+    type: Literal["openapi"]
+    spec: str
+    base_url: Connection | None = None
+    headers: dict[str, Connection] = Field(default_factory=dict)
+    empty_on: tuple[Annotated[int, Field(ge=200, le=599)], ...] = ()
+
+
+class AgentDefinition(ToolsetBase):
+    type: Literal["agent"]
+    agent: str | None = None
+    workflow: str | None = None
+    a2a_url: Connection | None = None
+    wait_seconds: Annotated[float, Field(ge=0, le=86400)] = 60
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if [self.agent, self.workflow, self.a2a_url].count(None) != 2:
+            raise fault("an agent toolset has exactly one of `agent`, `workflow` and `a2a_url`.")
+        return self
+
+
+ToolsetDefinition = Annotated[
+    CodeDefinition | McpDefinition | OpenApiDefinition | AgentDefinition, Field(discriminator="type")
+]

@@ -1,0 +1,145 @@
+"""workflows/NAME.yaml"""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from casework.definitions import expressions
+from casework.definitions.base import (
+    STEP_VARIABLES,
+    Arguments,
+    Count,
+    Definition,
+    Expression,
+    Identifier,
+    Key,
+    Seconds,
+    Text,
+    ToolName,
+    bare,
+    fault,
+)
+from casework.definitions.source import Route
+from casework.values import Json
+
+KINDS = ("agent", "tool", "script", "approval", "workflow", "for_each")
+
+
+class Param(Definition):
+    type: Literal["string", "number", "integer", "boolean", "date", "array", "object"] = "string"
+    default: Json = None
+    """A parameter with no default is required."""
+
+
+class Column(Definition):
+    type: Literal["string", "number", "integer", "boolean", "date"] = "string"
+    format: Literal["dmy", "mdy", "1,234.5", "1.234,5"] | None = None
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.format and self.type not in (("date",) if self.format.isalpha() else ("number", "integer")):
+            raise fault(f"the format '{self.format}' does not fit a {self.type}.", "format")
+        return self
+
+
+class _Step(Definition):
+    id: Identifier
+    when: Expression | None = None
+    on_error: Literal["fail", "continue"] = "fail"
+
+    def expressions(self) -> Iterator[tuple[str, str]]:
+        """The field and text of each expression that is evaluated before the step starts."""
+        for name in ("when", "for_each"):
+            if text := getattr(self, name, None):
+                yield name, text
+        for name in ("task", "args"):
+            for text in expressions.embedded(getattr(self, name, None)):
+                yield name, text
+
+
+class AgentStep(_Step):
+    agent: str
+    task: Text = "Do the work that your instructions describe."
+
+
+class ToolStep(_Step):
+    tool: ToolName
+    args: Arguments = Field(default_factory=dict)
+
+
+class ScriptStep(_Step):
+    script: str
+    """A file beside the workflow that defines `run(args)`."""
+    args: Arguments = Field(default_factory=dict)
+    timeout_seconds: Seconds = 5
+
+
+class ApprovalStep(_Step):
+    approval: Key
+    task: Text = "Approve this step."
+
+
+class WorkflowStep(_Step):
+    workflow: str
+    args: Arguments = Field(default_factory=dict)
+    """The other workflow's `params`."""
+
+
+class ForEach(_Step):
+    for_each: Annotated[str, bare("input", *STEP_VARIABLES)]
+    steps: Annotated[tuple["Step", ...], Field(min_length=1)]
+    concurrency: Count = 16
+    fields: dict[str, Column] = Field(default_factory=dict)
+    outcome: Expression | None = None
+
+    @property
+    def over_input(self) -> bool:
+        return self.for_each.strip() == "input"
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if not self.over_input and expressions.members(self.for_each, "input") != frozenset():
+            raise fault("`input` stands alone: write `for_each: input`.", "for_each")
+        if self.fields and not self.over_input:
+            raise fault("`fields` types a manifest's columns, so it needs `for_each: input`.", "fields")
+        return self
+
+
+def _kind(step: Json) -> str | None:
+    from difflib import get_close_matches
+
+    names = list(step) if isinstance(step, dict) else []
+    # A misspelt kind still picks its class, which then names the right spelling.
+    kinds = [kind for kind in KINDS if kind in names] or [k for n in names for k in get_close_matches(n, KINDS, 1, 0.7)]
+    return f"{kinds[0]} step" if len(kinds) == 1 else None
+
+
+Step = Annotated[
+    Annotated[AgentStep, Tag("agent step")]
+    | Annotated[ToolStep, Tag("tool step")]
+    | Annotated[ScriptStep, Tag("script step")]
+    | Annotated[ApprovalStep, Tag("approval step")]
+    | Annotated[WorkflowStep, Tag("workflow step")]
+    | Annotated[ForEach, Tag("for_each step")],
+    Discriminator(
+        _kind,
+        custom_error_type="fault",
+        custom_error_message="{message}",
+        custom_error_context={"message": f"a step has exactly one of: {', '.join(KINDS)}.", "field": ""},
+    ),
+]
+
+
+class Workflow(Definition):
+    description: str = ""
+    params: dict[Identifier, Param] = Field(default_factory=dict)
+    steps: Annotated[tuple[Step, ...], Field(min_length=1)]
+
+
+def walk(steps: tuple[Step, ...], route: Route = ()) -> Iterator[tuple[Route, Step]]:
+    """Every step, those inside a `for_each` included, with its place in the file."""
+    for index, step in enumerate(steps):
+        yield (*route, "steps", index), step
+        if isinstance(step, ForEach):
+            yield from walk(step.steps, (*route, "steps", index))

@@ -1,0 +1,1 @@
+"""Providers, prices and the messages that they exchange."""

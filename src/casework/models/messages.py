@@ -1,0 +1,108 @@
+"""What is sent to a model and what comes back, in no provider's terms."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from casework.values import Json, JsonObject
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    args: Json = field(default_factory=dict)
+    """A mapping, or whatever a confused model sent in its place."""
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: JsonObject
+
+
+@dataclass(frozen=True)
+class UserMessage:
+    text: str
+    images: tuple[bytes, ...] = field(default=(), repr=False)
+    """PNG files."""
+
+
+@dataclass(frozen=True)
+class AssistantMessage:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    native: Json = None
+    """What the provider needs back unchanged, such as signed thinking."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    name: str
+    text: str
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    instructions: str
+    task: str
+    messages: list[Message]
+    """Everything but the instructions. The task is in the first user message that follows earlier turns."""
+    specs: list[ToolSpec] = field(default_factory=list)
+    max_tokens: int = 4096
+
+    @property
+    def tools(self) -> list[str]:
+        return [spec.name for spec in self.specs]
+
+    @property
+    def results(self) -> list[str]:
+        return [message.text for message in self.messages if isinstance(message, ToolResult)]
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    message: AssistantMessage
+    input_tokens: int
+    output_tokens: int
+    usd: float | None
+    """None when the model has no known price."""
+    truncated: bool = False
+    """The reply stopped at its token limit."""
+
+
+class ModelError(Exception):
+    """A request that got no reply. The message is fixed text and a status: it never quotes a request or a reply."""
+
+
+class Unavailable(ModelError):
+    """A 429, an outage or a deadline. The same request can succeed later."""
+
+    def __init__(self, message: str, retry_after: float | None = None, *, throttled: bool = False, sent: bool = False):
+        super().__init__(message)
+        self.retry_after = retry_after
+        self.throttled = throttled
+        """The provider answered 429."""
+        self.sent = sent
+        """The provider may have done the work, and may charge for it."""
+
+
+class Misconfigured(ModelError):
+    """A bad key, no credit or no such model. Every request will fail until a person acts."""
+
+
+class BadRequest(ModelError):
+    """This request failed, and would again. Others can succeed."""
+
+
+class Model(Protocol):
+    async def reply(self, request: ModelRequest) -> ModelReply: ...
+
+    def most_usd(self, input_tokens: int, output_tokens: int) -> float | None:
+        """A bound on the cost of a call of this size, or None when the model has no known price."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,47 @@
+"""What every toolset offers. Nothing here decides whether a call may run: that is the gate's job."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from casework.values import Json, JsonObject
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    case_id: str | None
+    idempotency_key: str
+    """The same for every attempt at one effect."""
+    user: str
+    setup: Mapping[str, Json] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    """The name within its toolset."""
+    description: str
+    schema: JsonObject
+    """A self-contained JSON Schema of type `object`."""
+    hint: str | None = None
+    """The classification that the server claims. It is shown as a suggestion and never acted on."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    tools: Mapping[str, Tool]
+    problems: Mapping[str, str] = field(default_factory=dict)
+    """Tools that could not be loaded, each with the cause."""
+
+
+class Toolset(Protocol):
+    async def listing(self) -> Listing:
+        """The tools as they are now. Raises ToolError when they cannot be listed."""
+
+    async def call(self, tool: str, args: JsonObject, context: ToolContext) -> Json:
+        """Run a tool once. ToolError means that it surely did not happen; any other error, that it may have.
+
+        The caller sets the deadline, by cancelling.
+        """
+
+    async def close(self) -> None: ...
