@@ -1,0 +1,71 @@
+"""Files on disk, never outside the input's folder."""
+
+import os
+import stat
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from casework.documents import limits, names
+from casework.documents.cases import InputFile, Refused
+from casework.errors import InputError
+
+
+class Root:
+    def __init__(self, folder: Path) -> None:
+        self.folder = Path(os.path.realpath(folder))
+
+    def files(self, path: Path, name: str, parents: tuple[Path, ...] = ()) -> Iterator[InputFile | Refused]:
+        """The file at `path`, called `name`, or all those in the folder at `path`, with `name` as their prefix."""
+        try:
+            real, status = self._locate(path)
+            if not stat.S_ISDIR(status.st_mode):
+                self._check(path, status)
+                yield InputFile(name, partial(self.read, path))
+                return
+            if real in parents or (real == self.folder and path != self.folder):
+                raise self._refuse(path, "it leads back to a folder that holds it. Remove the link.")
+            if len(parents) >= limits.FOLDER_DEPTH:
+                raise self._refuse(path, f"folders nest deeper than the limit of {limits.FOLDER_DEPTH}.")
+            for child in self.children(path):
+                yield from self.files(child, f"{name}/{names.printable(child.name)}", (*parents, real))
+        except InputError as error:
+            yield Refused(str(error))
+
+    def children(self, folder: Path) -> list[Path]:
+        try:
+            kept = [child for child in folder.iterdir() if not names.is_litter(child.name)]
+        except OSError as error:
+            raise self._refuse(folder, f"{error.strerror}.") from None
+        return sorted(kept, key=lambda child: names.natural(child.name))
+
+    def read(self, path: Path) -> bytes:
+        # Located and checked again, since the file may have changed after it was listed.
+        real, _ = self._locate(path)
+        try:
+            with os.fdopen(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                self._check(path, os.fstat(file.fileno()))
+                return file.read()
+        except OSError as error:
+            raise self._refuse(path, f"{error.strerror}.") from None
+
+    def _locate(self, path: Path) -> tuple[Path, os.stat_result]:
+        real = Path(os.path.realpath(path))
+        if not real.is_relative_to(self.folder):
+            raise self._refuse(path, "it leads out of the input's folder. Copy the file into that folder.")
+        try:
+            return real, real.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise self._refuse(path, "there is no such file. Add it, or correct the name.") from None
+        except OSError as error:
+            raise self._refuse(path, f"{error.strerror}.") from None
+
+    def _check(self, path: Path, status: os.stat_result) -> None:
+        if not stat.S_ISREG(status.st_mode):
+            raise self._refuse(path, "it is not an ordinary file. Remove it.")
+        if status.st_size > limits.FILE_BYTES:
+            raise self._refuse(path, limits.too_large(status.st_size))
+
+    def _refuse(self, path: Path, cause: str) -> InputError:
+        shown = path.relative_to(self.folder) if self.folder in path.parents else path
+        return InputError(f"{names.printable(str(shown))}: {cause}")

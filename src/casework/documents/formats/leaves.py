@@ -1,0 +1,65 @@
+"""What a format finds in a file: leaves, which become pages, and members, which are files of their own."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from casework.documents.pages import Page, written
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+PAGE_CHARACTERS = 10_000
+
+
+class Leaf(Protocol):
+    """A page that is not read until asked. It is good only until the format yields its next item."""
+
+    def parse(self) -> Page | None:
+        """The page, or None if it takes OCR."""
+
+    def recognise(self) -> Page: ...
+
+    def picture(self, pixels: int) -> "Image | None":
+        """The page as a person sees it. Where it has no size of its own, `pixels` is its long side."""
+
+
+@dataclass(frozen=True)
+class Known:
+    """A leaf that takes no more work, and has no image form."""
+
+    page: Page
+
+    def parse(self) -> Page:
+        return self.page
+
+    def recognise(self) -> Page:
+        return self.page
+
+    def picture(self, pixels: int) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    read: Callable[[], bytes]
+    inline: bool = False
+    """Set into a text, where a picture is as likely a logo as a scan."""
+
+
+Items = Iterator[Leaf | Member]
+
+
+def paginate(text: str) -> Iterator[Known]:
+    """Text that has no pages of its own, cut at form feeds and else at the last line that fits."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
+    for sheet in text.split("\f"):
+        start = 0
+        while len(sheet) - start > PAGE_CHARACTERS:
+            end = start + PAGE_CHARACTERS
+            cuts = (sheet.rfind(gap, start + PAGE_CHARACTERS // 2, end) + 1 for gap in "\n ")
+            end = next(filter(None, cuts), end)
+            yield Known(written(sheet[start:end].strip("\n")))
+            start = end
+        yield Known(written(sheet[start:].strip("\n")))

@@ -1,0 +1,70 @@
+"""The cells of an XLSX workbook, for documents and manifests alike."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from openpyxl import load_workbook
+
+from casework.documents import limits, zips
+from casework.documents.pages import Unreadable
+
+
+@dataclass(frozen=True)
+class Uncomputed:
+    """A formula saved without its result, as programs other than spreadsheets save them."""
+
+    formula: str
+
+    def __str__(self) -> str:
+        return self.formula
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    hidden: bool
+    rows: list[tuple[int, list[object]]]
+    """Each row that holds anything, with its number."""
+
+
+def sheets(data: bytes) -> Iterator[Sheet]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        zips.check_expansion(archive)
+    with closing(_load(data, results=True)) as results, closing(_load(data, results=False)) as formulas:
+        cells_left = limits.CELLS
+        for sheet, source in zip(results.worksheets, formulas.worksheets, strict=True):
+            # The size that a sheet declares is often wrong, and rows beyond it would be lost.
+            sheet.reset_dimensions()
+            source.reset_dimensions()
+            rows = []
+            with warnings.catch_warnings(action="ignore"):
+                for number, (cells, typed) in enumerate(zip(sheet.rows, source.values, strict=True), 1):
+                    if (cells_left := cells_left - max(1, len(cells))) < 0:
+                        raise Unreadable(f"The workbook has more than {limits.CELLS:,} cells, the limit. Split it.")
+                    values = [_value(cell, entry) for cell, entry in zip(cells, typed, strict=True)]
+                    while values and values[-1] in (None, ""):
+                        values.pop()
+                    if values:
+                        rows.append((number, values))
+            yield Sheet(sheet.title, sheet.sheet_state != "visible", rows)
+
+
+def _load(data: bytes, *, results: bool) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+        return load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
+
+
+def _value(cell: Any, entry: object) -> object:
+    value = cell.value
+    if value is None:
+        # A formula whose result is empty text has a type of its own.
+        return Uncomputed(str(getattr(entry, "text", entry))) if entry and cell.data_type == "n" else None
+    if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format or ""):
+        return str(value).zfill(len(cell.number_format))  # the zeros that the person sees
+    return value
