@@ -116,8 +116,8 @@ def _booleans(cell: object) -> Readings:
 
 _CURRENCY = r"(?:(?:US|CA|AU|NZ|[CAR])?\$|[€£¥₹]|USD|EUR|GBP|CAD|AUD|NZD|CHF|JPY|INR|MXN|BRL|SEK|NOK|DKK|PLN)"
 _AMOUNT = re.compile(
-    rf"(?P<before>[-+(]?) ?{_CURRENCY}? ?(?P<inside>[-+(]?)(?P<digits>[0-9.,][0-9.,' ]*?)(?P<power>[eE][-+]?[0-9]{{1,3}})?"
-    rf" ?(?P<percent>%?){_CURRENCY}? ?(?P<after>[-)]?)"
+    rf"(?P<before>[-+(]?) ?{_CURRENCY}? ?(?P<inside>[-+(]?)(?P<digits>[0-9.,][0-9.,' ]*?)"
+    rf"(?P<power>[eE][-+]?[0-9]{{1,3}})? ?(?P<percent>%?){_CURRENCY}? ?(?P<after>[-)]?)"
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 

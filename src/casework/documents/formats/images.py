@@ -63,7 +63,7 @@ def _on_paper(image: Image.Image) -> Image.Image:
     """Eight bits of grey or colour, with white behind what is transparent."""
     if image.mode.startswith(("I", "F")):  # a plain conversion would clip sixteen bits to white
         deep = image.convert("F")
-        scale = 255 / max(deep.getextrema()[1], 1)  # type: ignore[type-var,operator]
+        scale = 255 / max(deep.getextrema()[1], 1)  # type: ignore[operator]
         return deep.point(lambda level: level * scale).convert("L")
     if image.has_transparency_data:
         layer = image.convert("RGBA")

@@ -1,0 +1,86 @@
+"""A FHIR resource as an outline, and then each embedded attachment as a file of its own."""
+
+import json
+from base64 import b64decode
+from collections.abc import Iterator
+from functools import partial
+from xml.etree.ElementTree import Element, tostring
+
+from casework.documents.formats import html, trees
+from casework.documents.formats.leaves import Items, Member, paginate
+from casework.documents.pages import Unreadable
+from casework.values import Json, JsonObject, dumps
+
+
+def from_json(text: str) -> JsonObject | None:
+    if '"resourceType"' not in text:
+        return None
+    try:
+        resource = json.loads(text, parse_float=str)  # 120.50 keeps its last zero
+    except ValueError:
+        # Read as plain text, its attachments would pass as base64 that nobody reads.
+        if '"contentType"' not in text:
+            return None
+        try:
+            resources = [json.loads(line, parse_float=str) for line in text.split("\n") if line.strip()]
+        except ValueError:
+            raise Unreadable("The FHIR file is not valid JSON. Ask the sender for another copy.") from None
+        return {"resources": resources}
+    return dict(resource)
+
+
+def from_xml(text: str) -> JsonObject:
+    root = trees.parse(text)
+    return {"resourceType": trees.local(root.tag), **_as_json(root)}
+
+
+def _as_json(element: Element) -> Json:
+    if trees.local(element.tag) == "div":
+        for inner in element.iter():
+            inner.tag = trees.local(inner.tag)
+        return tostring(element, encoding="unicode")
+    if "value" in element.attrib:
+        return element.get("value")
+    children: dict[str, list[Json]] = {}
+    for child in element:
+        children.setdefault(trees.local(child.tag), []).append(_as_json(child))
+    return element.attrib | {name: values[0] if len(values) == 1 else values for name, values in children.items()}
+
+
+def read(resource: JsonObject) -> Items:
+    attachments: list[Member] = []
+    yield from paginate("\n".join(_outline(resource, "", attachments, _binaries(resource))))
+    yield from attachments
+
+
+def _binaries(resource: JsonObject) -> set[str]:
+    """The addresses by which a bundle's attachments can refer to its own entries."""
+    entries = resource.get("entry", [])
+    addresses = set()
+    for entry in entries if isinstance(entries, list) else [entries]:
+        inner = entry.get("resource", {})
+        addresses |= {entry.get("fullUrl"), f"Binary/{inner.get('Binary', inner).get('id')}"}
+    return addresses
+
+
+def _outline(node: JsonObject, indent: str, attachments: list[Member], here: set[str], role: str = "") -> Iterator[str]:
+    is_file = "contentType" in node or role.lower().endswith(("attachment", "presentedform"))
+    name = str(node.get("title") or f"attachment {len(attachments) + 1}")
+    if is_file and isinstance(node.get("data"), str):
+        attachments.append(Member(name, partial(b64decode, node["data"])))
+        node = node | {"data": f"(attached as '{name}')"}
+    elif is_file and isinstance(url := node.get("url"), str) and url not in here and not url.startswith("#"):
+        attachments.append(Member(name, _elsewhere))
+    for key, values in node.items():
+        for value in values if isinstance(values, list) else [values]:
+            if isinstance(value, dict):
+                yield f"{indent}{key}:"
+                yield from _outline(value, f"{indent}  ", attachments, here, key)
+            elif isinstance(value, str):
+                yield f"{indent}{key}: {html.text_of(value) if key == 'div' else value}"
+            else:
+                yield f"{indent}{key}: {dumps(value)}"
+
+
+def _elsewhere() -> bytes:
+    raise Unreadable("The attachment is only a link, and links are not fetched. Download it and add the file.")

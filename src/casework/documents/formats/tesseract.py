@@ -1,0 +1,95 @@
+"""One pass of the tesseract program over a picture, through pipes."""
+
+import io
+import re
+import subprocess
+from dataclasses import dataclass
+from itertools import groupby
+
+from PIL import Image
+
+from casework.documents.formats.ink import Box
+from casework.documents.pages import Unreadable
+
+_ABSENT = (
+    "This page is a scan, and reading scans takes tesseract. "
+    "Install it with `apt install tesseract-ocr` or `brew install tesseract`."
+)
+
+# Its ways to segment a page. The first follows columns but skips what it takes for a picture, often a table's cells.
+BY_LAYOUT, BY_ROWS = "3", "6"
+
+# Of its confidence in a word, which runs to 100.
+_CONFIDENT = 70
+_DOUBTFUL = 40
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    confidence: float
+    block: str
+    line: tuple[str, ...]
+    box: Box
+
+    @property
+    def letters(self) -> str:
+        return re.sub(r"[\W_]", "", self.text)
+
+    @property
+    def is_confident(self) -> bool:
+        return self.confidence >= _CONFIDENT
+
+    @property
+    def is_sure(self) -> bool:
+        # Noise is often read, with confidence, as a letter or two, or as one letter repeated.
+        return self.is_confident and len(self.letters) >= 3 and len(set(self.letters.lower())) > 1
+
+
+def words_in(grey: Image.Image, segmentation: str) -> list[Word]:
+    pixels = io.BytesIO()
+    grey.save(pixels, "PPM")
+    command = ["tesseract", "stdin", "stdout", "--psm", segmentation, "-c", "tessedit_create_tsv=1"]
+    try:
+        done = subprocess.run(command, input=pixels.getvalue(), capture_output=True, check=False)
+    except FileNotFoundError:
+        raise Unreadable(_ABSENT) from None
+    if b"Failed loading language" in done.stderr:
+        raise Unreadable("tesseract lacks its English data. Install it with `apt install tesseract-ocr-eng`.")
+    if done.returncode:
+        raise Unreadable(f"tesseract failed on this page (status {done.returncode}). Have a person look at it.")
+    words = []
+    for row in done.stdout.decode(errors="replace").split("\n")[1:]:
+        cells = row.split("\t")
+        if len(cells) == 12 and cells[11].strip():
+            left, top, width, height = map(int, cells[6:10])
+            box = (left, top, left + width, top + height)
+            words.append(Word(cells[11].strip(), float(cells[10]), cells[2], tuple(cells[2:5]), box))
+    return words
+
+
+def text_of(words: list[Word]) -> str:
+    """The lines, with each doubtful word marked and none of the specks."""
+    lines = []
+    for row in _rows([word for word in words if word.letters or word.is_confident]):
+        if any(word.is_confident and (len(word.letters) > 1 or word.letters.isdigit()) for word in row):
+            lines.append(" ".join(word.text + "[?]" * (word.confidence < _DOUBTFUL) for word in row))
+        elif any(len(word.letters) > 2 for word in row):
+            lines.append(" ".join(word.text + "[?]" * (not word.is_confident) for word in row))
+    return "\n".join(lines)
+
+
+def _rows(words: list[Word]) -> list[list[Word]]:
+    """Lines, with a table's narrow columns put back beside the rows that they belong to."""
+    rows: list[list[Word]] = []
+    for _, block in groupby(words, key=lambda word: word.block):
+        lines = [list(line) for _, line in groupby(block, key=lambda word: word.line)]
+        earlier = rows[:] if sum(map(len, lines)) <= 4 * len(lines) else []
+        for line in lines:
+            left, top, _, bottom = line[0].box
+            beside = (row for row in earlier if row[-1].box[1] <= (top + bottom) / 2 <= row[-1].box[3])
+            if row := next((row for row in beside if row[-1].box[2] <= left), None):
+                row.extend(line)
+            else:
+                rows.append(line)
+    return rows
