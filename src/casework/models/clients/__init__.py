@@ -1,0 +1,35 @@
+"""One module for each provider's SDK, imported only when a model needs it.
+
+Left alone, an SDK retries, and fills in what it was not given from the process's environment. Each module stops both.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import httpx2
+
+CONNECT_SECONDS = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    provider: str
+    name: str
+    url: str
+    """Empty for Bedrock's own address in the region."""
+    key: str
+    """Empty when there is none."""
+    seconds: float
+    env: Mapping[str, str]
+
+    def http(self) -> "httpx2.AsyncClient":
+        import httpx2
+
+        # Concurrency is limited further up, where waiting does not use up the request's deadline.
+        return httpx2.AsyncClient(
+            timeout=httpx2.Timeout(self.seconds, connect=CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
+            follow_redirects=False,
+        )

@@ -1,0 +1,33 @@
+"""Anthropic's Messages API."""
+
+from anthropic import AsyncAnthropic
+from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
+from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.providers.anthropic import AnthropicProvider
+
+from casework.models.clients import Endpoint
+from casework.models.remote import Client
+
+
+def client(endpoint: Endpoint) -> Client:
+    http = endpoint.http()
+    sdk = AsyncAnthropic(
+        api_key=endpoint.key,
+        base_url=endpoint.url,
+        http_client=http,
+        timeout=http.timeout,
+        max_retries=0,
+        open_telemetry=False,
+    )
+    sdk._custom_headers = {}  # read from the process's ANTHROPIC_CUSTOM_HEADERS, with no option to prevent it
+    provider = AnthropicProvider(anthropic_client=sdk)
+    model = AnthropicModel(endpoint.name, provider=provider, profile=ModelProfile(json_schema_transformer=None))
+    settings = AnthropicModelSettings(cache=True, timeout=endpoint.seconds)
+    if model.profile.get("anthropic_binds_thinking_blocks"):
+        # Compacting the history or loading a tool changes the prefix that earlier thinking is signed for.
+        # Unless told to drop that thinking, the API refuses the request and pydantic-ai sends a second one.
+        settings["anthropic_thinking"] = {
+            "type": "adaptive",
+            "block_binding": {"prefix_mismatch_behavior": "drop_block"},
+        }
+    return Client(model, settings, http.aclose)

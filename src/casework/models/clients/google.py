@@ -1,0 +1,26 @@
+"""The Gemini API."""
+
+from google import genai
+from google.genai.client import DebugConfig
+from google.genai.types import HttpOptions
+from pydantic_ai.models.google import GoogleModel
+from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.providers.google import GoogleProvider
+
+from casework.models.clients import Endpoint
+from casework.models.remote import Client
+
+
+def client(endpoint: Endpoint) -> Client:
+    http = endpoint.http()
+    sdk = genai.Client(
+        vertexai=False,
+        api_key=endpoint.key,
+        http_options=HttpOptions(
+            base_url=endpoint.url, api_version="v1beta", httpx_async_client=http, timeout=int(endpoint.seconds * 1000)
+        ),
+        debug_config=DebugConfig(client_mode=None),  # the environment could have it record requests to disk
+    )
+    provider = GoogleProvider(client=sdk)
+    model = GoogleModel(endpoint.name, provider=provider, profile=ModelProfile(json_schema_transformer=None))
+    return Client(model, {}, http.aclose)

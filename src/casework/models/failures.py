@@ -1,0 +1,60 @@
+"""Every way that a request can fail, as one of three errors in fixed words.
+
+A provider's own message can quote the request, so none of it is passed on.
+"""
+
+from collections.abc import Iterator
+
+from pydantic_ai import exceptions as wire
+
+from casework.models.messages import BadRequest, Misconfigured, ModelError, Unavailable
+
+# By name, because httpx2, botocore and urllib3 each have their own, and two of the three are optional.
+_NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "PoolTimeout", "EndpointConnectionError", "ConnectTimeoutError"}
+_FILTER_CODES = {"content_filter", "content_policy_violation", "invalid_prompt"}
+
+FILTERED = "was stopped by the provider's content filter"
+
+
+def classify(error: Exception, model: str, seconds: float) -> ModelError:
+    status = error.status_code if isinstance(error, wire.ModelHTTPError) else 0
+    retry_after = error.retry_after if isinstance(error, wire.ModelAPIError) else None
+    code = error.provider_error_code if isinstance(error, wire.ModelAPIError) else None
+
+    def say(cause: str, remedy: str = "") -> str:
+        return f"{model} {cause}{f' (HTTP {status})' if status else ''}. {remedy}".strip()
+
+    if isinstance(error, wire.ModelQuotaExceededError) or status == 402:
+        return Misconfigured(say("has no credit or quota left", "Check the account's billing."))
+    if isinstance(error, wire.ModelAuthenticationError) or status in (401, 403):
+        return Misconfigured(say("refused the key", "Check the key, and that it may use this model."))
+    if isinstance(error, wire.ModelNotFoundError) or status == 404:
+        return Misconfigured(say("was not found", "Check the model's name and `base_url`."))
+    if 300 <= status < 400:
+        return Misconfigured(say("answered with a redirect", "Set `base_url` to the final address."))
+    if isinstance(error, wire.ModelContextWindowExceededError):
+        return BadRequest(say("found the context too long", "Lower the model's `context_tokens`."))
+    if isinstance(error, wire.ContentFilterError) or code in _FILTER_CODES:
+        return BadRequest(say(FILTERED))
+    if isinstance(error, wire.ModelRateLimitError) or status == 429:
+        return Unavailable(say("is limiting the rate of requests"), retry_after, throttled=True)
+    if isinstance(error, wire.ModelUnavailableError | wire.ModelServerError) or status == 408 or status >= 500:
+        # A gateway that gave up waiting does not stop the model behind it.
+        return Unavailable(say("is unavailable"), retry_after, sent=status in (408, 502, 504, 524))
+    if any(type(cause).__name__ in _NEVER_CONNECTED for cause in _causes(error)):
+        return Unavailable(say("could not be reached"))
+    if isinstance(error, TimeoutError | wire.ModelTimeoutError):
+        return Unavailable(say(f"did not reply in {seconds:g} seconds"), sent=True)
+    if isinstance(error, wire.ModelConnectionError):
+        return Unavailable(say("lost the connection before its reply"), sent=True)
+    if status == 413:
+        return BadRequest(say("found the request too large"))
+    if status or isinstance(error, wire.ModelRequestRejectedError | wire.UserError):
+        return BadRequest(say("refused the request"))
+    return BadRequest(say(f"gave no reply that could be read ({type(error).__name__})", "Check `base_url`."))
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__

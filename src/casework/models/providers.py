@@ -1,0 +1,114 @@
+"""From a model's definition to a model that can be asked: which address, which key and which price."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from casework.definitions.settings import ModelDefinition
+from casework.errors import SetupError
+from casework.models.clients import Endpoint
+from casework.models.messages import Model
+from casework.models.prices import StatedPrice, list_price
+
+if TYPE_CHECKING:
+    from casework.models.remote import Client
+
+
+@dataclass(frozen=True)
+class _Usual:
+    """Where a provider's address and key are found when the definition gives none."""
+
+    url: str | None
+    url_variables: tuple[str, ...]
+    key_variables: tuple[str, ...]
+    needs_key: bool = True
+
+
+_USUAL = {
+    "anthropic": _Usual("https://api.anthropic.com", ("ANTHROPIC_BASE_URL",), ("ANTHROPIC_API_KEY",)),
+    "openai": _Usual("https://api.openai.com/v1", ("OPENAI_BASE_URL",), ("OPENAI_API_KEY",)),
+    "google": _Usual(
+        "https://generativelanguage.googleapis.com", ("GOOGLE_GEMINI_BASE_URL",), ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    ),
+    "bedrock": _Usual(None, ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME",), ("AWS_BEARER_TOKEN_BEDROCK",), needs_key=False),
+    "azure": _Usual(None, ("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_API_KEY",)),
+    "ollama": _Usual("http://localhost:11434/v1", ("OLLAMA_BASE_URL",), ("OLLAMA_API_KEY",), needs_key=False),
+    "openai-compatible": _Usual(None, (), (), needs_key=False),
+}
+
+
+def connect(definition: ModelDefinition, *, base_url: str | None, api_key: str | None, env: Mapping[str, str]) -> Model:
+    """Make no request, and look for the provider's variables in `env` alone."""
+    endpoint = _endpoint(definition, base_url, api_key, env)
+    try:
+        client = _client(endpoint)
+    except ImportError:
+        if endpoint.provider not in ("google", "bedrock"):
+            raise
+        extra = endpoint.provider
+        raise SetupError(
+            f'{definition.name} needs the `{extra}` extra: run `pip install ".[{extra}]"` in Casework\'s folder.'
+        ) from None
+    # Below this level these clients log whole requests and replies.
+    for library in ("anthropic", "openai", "botocore", "google_genai"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+
+    from casework.models.remote import RemoteModel
+
+    if definition.price:
+        return RemoteModel(client, definition, StatedPrice(definition.price))
+    return RemoteModel(client, definition, list_price(endpoint.provider, endpoint.name, endpoint.url))
+
+
+def _endpoint(definition: ModelDefinition, url: str | None, key: str | None, env: Mapping[str, str]) -> Endpoint:
+    model = definition.name
+    provider, _, name = model.partition(":")
+    usual = _USUAL[provider]
+    if definition.base_url and not _first(url):
+        # Falling back would send case content somewhere that the project did not choose.
+        raise SetupError(f"{model} has an empty `base_url`: set the value that it refers to.")
+    url = _first(url, *map(env.get, usual.url_variables), usual.url)
+    key = _first(key, *map(env.get, usual.key_variables))
+    url_places = " or ".join([*usual.url_variables, "the model's `base_url` in casework.yaml"])
+    key_places = " or ".join([*usual.key_variables[:1], "the model's `api_key` in casework.yaml"])
+    if (url or provider != "bedrock") and not _is_http(url):
+        raise SetupError(f"{model} needs an address that starts with https:// or http://: set {url_places}.")
+    if usual.needs_key and not key:
+        raise SetupError(f"{model} needs a key: set {key_places}.")
+    if not (key.isascii() and key.isprintable()):
+        raise SetupError(f"{model} has a key with a character that no key has: set {key_places} again.")
+    return Endpoint(provider, name, url, key, definition.timeout_seconds, env)
+
+
+def _client(endpoint: Endpoint) -> "Client":
+    match endpoint.provider:
+        case "anthropic":
+            from casework.models.clients import anthropic
+
+            return anthropic.client(endpoint)
+        case "google":
+            from casework.models.clients import google
+
+            return google.client(endpoint)
+        case "bedrock":
+            from casework.models.clients import bedrock
+
+            return bedrock.client(endpoint)
+        case _:
+            from casework.models.clients import openai
+
+            return openai.client(endpoint)
+
+
+def _first(*values: str | None) -> str:
+    return next((value.strip() for value in values if value and value.strip()), "")
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,79 @@
+"""A provider's model, reached through pydantic-ai's model layer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from pydantic_ai import messages as wire
+from pydantic_ai import models
+from pydantic_ai.exceptions import ModelEmptyResponseError
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from casework.definitions.settings import ModelDefinition
+from casework.models.failures import FILTERED, classify
+from casework.models.history import from_wire, to_wire
+from casework.models.messages import BadRequest, ModelError, ModelReply, ModelRequest
+from casework.models.prices import ListPrice, StatedPrice, Usage
+from casework.models.tokens import estimate_input, estimate_output
+
+
+@dataclass(frozen=True)
+class Client:
+    model: models.Model
+    settings: ModelSettings
+    close: Callable[[], Awaitable[None]]
+
+
+class RemoteModel:
+    def __init__(self, client: Client, definition: ModelDefinition, price: StatedPrice | ListPrice | None) -> None:
+        self._client = client
+        self._name = definition.name
+        self._seconds = definition.timeout_seconds
+        self._price = price
+
+    async def reply(self, request: ModelRequest) -> ModelReply:
+        response = await self._send(request)
+        if isinstance(response, ModelError):
+            # Raised here, outside the handler, so that it holds no reference to the provider's own message.
+            raise response
+        if response.finish_reason == "content_filter" or (response.provider_details or {}).get("refusal"):
+            raise BadRequest(f"{self._name} {FILTERED}.")
+        message = from_wire(response, model=self._name)
+        counted = response.usage
+        if counted.input_tokens:
+            cached = counted.cache_read_tokens, counted.cache_write_tokens
+            usage = Usage(counted.input_tokens, counted.output_tokens, *cached)
+        else:
+            # An endpoint that counts nothing must not be free of every cap.
+            usage = Usage(estimate_input(request), counted.output_tokens or estimate_output(request, message))
+        usd = self._price.usd(usage) if self._price else None
+        return ModelReply(message, usage.input_tokens, usage.output_tokens, usd, response.finish_reason == "length")
+
+    def most_usd(self, input_tokens: int, output_tokens: int) -> float | None:
+        return self._price.most_usd(input_tokens, output_tokens) if self._price else None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _send(self, request: ModelRequest) -> wire.ModelResponse | ModelError:
+        model = self._client.model
+        parameters = models.ModelRequestParameters(
+            function_tools=[
+                ToolDefinition(
+                    name=spec.name, description=spec.description, parameters_json_schema=spec.schema, strict=False
+                )
+                for spec in request.specs
+            ],
+            instruction_parts=[wire.InstructionPart(request.instructions)] if request.instructions.strip() else [],
+        )
+        settings = self._client.settings | ModelSettings(max_tokens=request.max_tokens)
+        try:
+            history = to_wire(request.messages, model=self._name, system=model.system)
+            async with asyncio.timeout(self._seconds):
+                # Straight to the model: `Agent` brings a banner and a version check, and `direct` brings tracing.
+                return await model.request(model.prepare_messages(history, parameters), settings, parameters)
+        except ModelEmptyResponseError:
+            return wire.ModelResponse([])
+        except Exception as error:
+            return classify(error, self._name, self._seconds)
