@@ -1,0 +1,101 @@
+"""The `mcp` toolset: a server's tools, over streamable HTTP or stdio."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from casework.errors import ToolError, unknown
+from casework.tools.attempts import CallFailed, reported
+from casework.tools.base import Listing, ToolContext
+from casework.tools.http import Endpoint
+from casework.tools.mcp_values import Catalogue
+from casework.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from casework.tools.mcp_connection import Connection
+
+LISTING_SECONDS = 5.0
+
+
+class McpToolset:
+    """Connects on first use, and again after the server has gone. Use it from one event loop."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        command: Sequence[str] = (),
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        timeout_seconds: float = 60,
+    ) -> None:
+        from casework.tools import mcp_connection  # The SDK takes a second to import.
+
+        self.name = name
+        if command:
+            self._secrets = list((env or {}).values())
+            transport = partial(mcp_connection.over_stdio, command, env or {}, cwd)
+        else:
+            endpoint = Endpoint(url or "", headers or {})
+            self._secrets = endpoint.secrets
+            transport = partial(mcp_connection.over_http, endpoint)
+        self._connect = partial(mcp_connection.Connection, transport)
+        # Giving up just before the caller does lets a call that was never sent fail as such, not as unknown.
+        self._patience = timeout_seconds * 0.9
+        self._connections: list[Connection] = []
+
+    async def listing(self) -> Listing:
+        with reported(self.name, self._secrets):
+            async with self._listed() as (_, catalogue):
+                return Listing(catalogue.tools, catalogue.problems)
+
+    async def call(self, tool: str, args: JsonObject, context: ToolContext) -> Json:
+        with reported(f"{self.name}.{tool}", self._secrets):
+            try:
+                to_json(args)  # Failing later, inside the SDK, would end the connection for every caller.
+            except PydanticSerializationError:
+                raise ToolError("the arguments cannot be written as JSON in UTF-8.") from None
+            async with self._listed() as (connection, catalogue):
+                if tool not in catalogue.tools:
+                    raise ToolError(catalogue.problems.get(tool) or unknown("tool", tool, catalogue.tools))
+                return catalogue.value(tool, await connection.call(tool, args, context.idempotency_key))
+
+    async def close(self) -> None:
+        connections, self._connections = self._connections, []
+        for connection in connections:
+            connection.end()
+        if connections:
+            await asyncio.wait([connection.task for connection in connections])
+
+    @asynccontextmanager
+    async def _listed(self) -> AsyncIterator[tuple["Connection", Catalogue]]:
+        """A live connection with its tools. One that turns out to have died while idle is replaced, once."""
+        deadline = asyncio.get_running_loop().time() + self._patience
+        for last_try in (False, True):
+            connection = self._connection()
+            was_open = connection.opened
+            with connection.in_use():
+                try:
+                    async with asyncio.timeout_at(deadline):
+                        catalogue = await connection.catalogue(LISTING_SECONDS)
+                except TimeoutError:
+                    connection.retire()
+                    raise ToolError(f"the server did not list its tools in {self._patience:g} seconds.") from None
+                except (ToolError, CallFailed) as error:
+                    if was_open and connection.lost and not last_try:
+                        continue
+                    raise ToolError(str(error)) from None
+                yield connection, catalogue
+                return
+
+    def _connection(self) -> "Connection":
+        if not self._connections or self._connections[-1].retired:
+            self._connections = [*(old for old in self._connections if not old.task.done()), self._connect()]
+        return self._connections[-1]
