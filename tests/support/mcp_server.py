@@ -64,7 +64,7 @@ class McpServer:
         return self._records("pids")
 
     def set(self, **state):
-        """Replace `tools` or `page_size`. `status=401` answers every HTTP call with that, and `endless` pages for ever."""
+        """Replace `tools` or `page_size`. `status=401` answers each HTTP call so, and `endless` pages for ever."""
         self._state.update(state)
         _write(self.folder / "state", json.dumps(self._state))
 

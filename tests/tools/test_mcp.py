@@ -246,8 +246,9 @@ async def test_a_tool_that_raised_may_have_acted_but_one_that_was_turned_away_di
         await claims.call("invalid", {}, CONTEXT)
     with pytest.raises(ToolError, match="Did you mean 'raises'"):
         await claims.call("raise", {}, CONTEXT)
-    with pytest.raises(ToolError, match="cannot be written as JSON"):
-        await claims.call("raises", {"note": "\ud800"}, CONTEXT)
+    for value in ("\ud800", float("nan")):
+        with pytest.raises(ToolError, match="cannot be written as JSON"):
+            await claims.call("raises", {"note": value}, CONTEXT)
     assert (len(server.calls), len(server.pids)) == (3, 1)
 
 

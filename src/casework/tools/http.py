@@ -93,7 +93,10 @@ def _basic(url: httpx2.URL) -> str:
 @cache
 def _tls() -> ssl.SSLContext:
     # This alone reads the environment: SSL_CERT_FILE and SSL_CERT_DIR are how a company's own authority is trusted.
-    return httpx2.create_ssl_context(trust_env=True)
+    try:
+        return httpx2.create_ssl_context(trust_env=True)
+    except OSError:
+        raise ToolError("SSL_CERT_FILE or SSL_CERT_DIR does not name certificates that can be read.") from None
 
 
 class _Transport(httpx2.AsyncBaseTransport):

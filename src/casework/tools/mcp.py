@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from casework.errors import ToolError, unknown
 from casework.tools.attempts import CallFailed, reported
@@ -59,8 +59,9 @@ class McpToolset:
     async def call(self, tool: str, args: JsonObject, context: ToolContext) -> Json:
         with reported(f"{self.name}.{tool}", self._secrets):
             try:
-                to_json(args)  # Failing later, inside the SDK, would end the connection for every caller.
-            except PydanticSerializationError:
+                # Failing later, inside the SDK, would end the connection for every caller.
+                from_json(to_json(args), allow_inf_nan=False)
+            except (PydanticSerializationError, ValueError):
                 raise ToolError("the arguments cannot be written as JSON in UTF-8.") from None
             async with self._listed() as (connection, catalogue):
                 if tool not in catalogue.tools:
