@@ -3,6 +3,7 @@
 A provider's own message can quote the request, so none of it is passed on.
 """
 
+import re
 from collections.abc import Iterator
 
 from pydantic_ai import exceptions as wire
@@ -12,14 +13,18 @@ from casework.models.messages import BadRequest, Misconfigured, ModelError, Unav
 # By name, because httpx2, botocore and urllib3 each have their own, and two of the three are optional.
 _NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "PoolTimeout", "EndpointConnectionError", "ConnectTimeoutError"}
 _FILTER_CODES = {"content_filter", "content_policy_violation", "invalid_prompt"}
+# Bedrock answers 400 to a model that it does not serve, and only its wording tells that from a bad request.
+_BEDROCK_NO_MODEL = re.compile("provided model identifier is invalid|with on-demand throughput isn.t supported")
 
 FILTERED = "was stopped by the provider's content filter"
 
 
 def classify(error: Exception, model: str, seconds: float) -> ModelError:
-    status = error.status_code if isinstance(error, wire.ModelHTTPError) else 0
-    retry_after = error.retry_after if isinstance(error, wire.ModelAPIError) else None
-    code = error.provider_error_code if isinstance(error, wire.ModelAPIError) else None
+    status = _status(error)
+    retry_after, codes, body = None, set(), ""
+    if isinstance(error, wire.ModelAPIError):
+        retry_after, body = error.retry_after, str(error.body)
+        codes = {error.provider_error_code, error.provider_error_type}
 
     def say(cause: str, remedy: str = "") -> str:
         return f"{model} {cause}{f' (HTTP {status})' if status else ''}. {remedy}".strip()
@@ -28,13 +33,13 @@ def classify(error: Exception, model: str, seconds: float) -> ModelError:
         return Misconfigured(say("has no credit or quota left", "Check the account's billing."))
     if isinstance(error, wire.ModelAuthenticationError) or status in (401, 403):
         return Misconfigured(say("refused the key", "Check the key, and that it may use this model."))
-    if isinstance(error, wire.ModelNotFoundError) or status == 404:
-        return Misconfigured(say("was not found", "Check the model's name and `base_url`."))
+    if isinstance(error, wire.ModelNotFoundError) or status == 404 or _BEDROCK_NO_MODEL.search(body):
+        return Misconfigured(say("was not found", "Check its name and `base_url`, and that it has not been retired."))
     if 300 <= status < 400:
         return Misconfigured(say("answered with a redirect", "Set `base_url` to the final address."))
-    if isinstance(error, wire.ModelContextWindowExceededError):
+    if isinstance(error, wire.ModelContextWindowExceededError) or "exceed_context_size_error" in codes:  # llama.cpp
         return BadRequest(say("found the context too long", "Lower the model's `context_tokens`."))
-    if isinstance(error, wire.ContentFilterError) or code in _FILTER_CODES:
+    if isinstance(error, wire.ContentFilterError) or codes & _FILTER_CODES:
         return BadRequest(say(FILTERED))
     if isinstance(error, wire.ModelRateLimitError) or status == 429:
         return Unavailable(say("is limiting the rate of requests"), retry_after, throttled=True)
@@ -52,6 +57,14 @@ def classify(error: Exception, model: str, seconds: float) -> ModelError:
     if status or isinstance(error, wire.ModelRequestRejectedError | wire.UserError):
         return BadRequest(say("refused the request"))
     return BadRequest(say(f"gave no reply that could be read ({type(error).__name__})", "Check `base_url`."))
+
+
+def _status(error: Exception) -> int:
+    if isinstance(error, wire.ModelHTTPError):
+        return error.status_code
+    # pydantic-ai keeps no status below 400, but the SDK's own error has it.
+    status: int = getattr(getattr(error.__cause__, "response", None), "status_code", 0)
+    return status if status >= 300 else 0
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -9,8 +9,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import httpx2
+    from pydantic_ai.profiles import ModelProfile
 
 CONNECT_SECONDS = 10
+
+PLAIN: "ModelProfile" = {"json_schema_transformer": None, "deprecation": None}
+"""Send tool schemas as they were given, and print no notices."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -2,10 +2,9 @@
 
 from anthropic import AsyncAnthropic
 from pydantic_ai.models.anthropic import AnthropicModel, AnthropicModelSettings
-from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
-from casework.models.clients import Endpoint
+from casework.models.clients import PLAIN, Endpoint
 from casework.models.remote import Client
 
 
@@ -21,7 +20,7 @@ def client(endpoint: Endpoint) -> Client:
     )
     sdk._custom_headers = {}  # read from the process's ANTHROPIC_CUSTOM_HEADERS, with no option to prevent it
     provider = AnthropicProvider(anthropic_client=sdk)
-    model = AnthropicModel(endpoint.name, provider=provider, profile=ModelProfile(json_schema_transformer=None))
+    model = AnthropicModel(endpoint.name, provider=provider, profile=PLAIN)
     settings = AnthropicModelSettings(cache=True, timeout=endpoint.seconds)
     if model.profile.get("anthropic_binds_thinking_blocks"):
         # Compacting the history or loading a tool changes the prefix that earlier thinking is signed for.

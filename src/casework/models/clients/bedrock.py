@@ -9,11 +9,10 @@ from botocore.exceptions import InvalidRegionError  # type: ignore[import-untype
 from botocore.session import Session  # type: ignore[import-untyped]
 from botocore.tokens import FrozenAuthToken  # type: ignore[import-untyped]
 from pydantic_ai.models.bedrock import BedrockConverseModel
-from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.bedrock import BedrockProvider
 
 from casework.errors import SetupError
-from casework.models.clients import CONNECT_SECONDS, Endpoint
+from casework.models.clients import CONNECT_SECONDS, PLAIN, Endpoint
 from casework.models.remote import Client
 
 
@@ -25,6 +24,8 @@ def client(endpoint: Endpoint) -> Client:
             f"{model} needs a key: set AWS_BEARER_TOKEN_BEDROCK, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             "or the model's `api_key` in casework.yaml."
         )
+    if endpoint.key and endpoint.url.startswith("http:"):
+        raise SetupError(f"{model} sends an API key only over TLS: set an address that starts with https://.")
     region = (env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "").strip()
     if not region and endpoint.key and endpoint.url:
         region = "us-east-1"  # unused: it only picks the address and enters a signature
@@ -51,9 +52,7 @@ def client(endpoint: Endpoint) -> Client:
         sdk.close()
 
     provider = BedrockProvider(bedrock_client=sdk)
-    converse = BedrockConverseModel(
-        endpoint.name, provider=provider, profile=ModelProfile(json_schema_transformer=None)
-    )
+    converse = BedrockConverseModel(endpoint.name, provider=provider, profile=PLAIN)
     return Client(converse, {"cache": True}, close)
 
 

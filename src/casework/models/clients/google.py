@@ -4,10 +4,9 @@ from google import genai
 from google.genai.client import DebugConfig
 from google.genai.types import HttpOptions
 from pydantic_ai.models.google import GoogleModel
-from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers.google import GoogleProvider
 
-from casework.models.clients import Endpoint
+from casework.models.clients import PLAIN, Endpoint
 from casework.models.remote import Client
 
 
@@ -22,5 +21,5 @@ def client(endpoint: Endpoint) -> Client:
         debug_config=DebugConfig(client_mode=None),  # the environment could have it record requests to disk
     )
     provider = GoogleProvider(client=sdk)
-    model = GoogleModel(endpoint.name, provider=provider, profile=ModelProfile(json_schema_transformer=None))
+    model = GoogleModel(endpoint.name, provider=provider, profile=PLAIN)
     return Client(model, {}, http.aclose)

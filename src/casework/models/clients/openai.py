@@ -6,48 +6,43 @@ from openai import AsyncOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel, OpenAIResponsesModelSettings
 from pydantic_ai.profiles import merge_profile
 from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.providers import Provider
 from pydantic_ai.providers.azure import AzureProvider
 from pydantic_ai.providers.ollama import OllamaProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-from casework.models.clients import Endpoint
+from casework.models.clients import PLAIN, Endpoint
 from casework.models.remote import Client
-
-_AS_GIVEN = OpenAIModelProfile(json_schema_transformer=None)
-_NEEDS_RESPONSES = "openai_chat_function_tools_require_reasoning_off"
 
 
 def client(endpoint: Endpoint) -> Client:
     name, sdk = endpoint.name, _sdk(endpoint)
-    # Left to its default, the Responses API keeps every request on the provider's side.
-    stateless = OpenAIResponsesModelSettings(openai_store=False, cache=True)
+    known = OpenAIProvider.model_profile(name) or {}
+    provider, profile = _provider(endpoint, sdk), PLAIN
+    chat_refuses_tools = known.get("openai_chat_function_tools_require_reasoning_off")
+    if endpoint.provider == "openai" or (endpoint.provider == "azure" and chat_refuses_tools):
+        # Left to its default, the Responses API keeps every request on the provider's side.
+        settings = OpenAIResponsesModelSettings(openai_store=False, cache=True)
+        return Client(OpenAIResponsesModel(name, provider=provider, profile=profile), settings, sdk.close)
+    if endpoint.provider == "openai-compatible" and not known.get("openai_supports_reasoning"):
+        # Many servers ignore `max_completion_tokens`, which would unbound the spend. Only OpenAI's reasoning models
+        # refuse `max_tokens`.
+        profile = merge_profile(PLAIN, OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False))
+    return Client(OpenAIChatModel(name, provider=provider, profile=profile), {}, sdk.close)
+
+
+def _provider(endpoint: Endpoint, sdk: AsyncOpenAI) -> Provider[AsyncOpenAI]:
     match endpoint.provider:
         case "openai":
-            responses = OpenAIResponsesModel(name, provider=OpenAIProvider(openai_client=sdk), profile=_AS_GIVEN)
-            return Client(responses, stateless, sdk.close)
-        case "azure":
-            profile = AzureProvider.model_profile(name) or {}
-            azure = OpenAICompatibleProvider("azure", openai_client=sdk, profile=lambda _: profile)
-            if profile.get(_NEEDS_RESPONSES):
-                return Client(OpenAIResponsesModel(name, provider=azure, profile=_AS_GIVEN), stateless, sdk.close)
-            return Client(OpenAIChatModel(name, provider=azure, profile=_AS_GIVEN), {}, sdk.close)
+            return OpenAIProvider(openai_client=sdk)
         case "ollama":
-            ollama = OllamaProvider(openai_client=sdk)
-            return Client(OpenAIChatModel(name, provider=ollama, profile=_AS_GIVEN), {}, sdk.close)
-        case _:
-            other = OpenAICompatibleProvider("openai-compatible", openai_client=sdk)
-            # Many servers ignore `max_completion_tokens`, which would unbound the spend. Only OpenAI's reasoning
-            # models refuse `max_tokens`.
-            lenient = OpenAIModelProfile(
-                openai_chat_supports_max_completion_tokens=bool(
-                    (other.model_profile(name) or {}).get("openai_supports_reasoning")
-                ),
-                openai_chat_function_tools_require_reasoning_off=False,
-            )
-            return Client(
-                OpenAIChatModel(name, provider=other, profile=merge_profile(_AS_GIVEN, lenient)), {}, sdk.close
-            )
+            return OllamaProvider(openai_client=sdk)
+        case "azure":
+            # Azure's v1 API takes the plain client. AzureProvider wants the older one, and reads the environment.
+            return OpenAICompatibleProvider("azure", openai_client=sdk, profile=AzureProvider.model_profile)
+        case other:
+            return OpenAICompatibleProvider(other, openai_client=sdk)
 
 
 def _sdk(endpoint: Endpoint) -> AsyncOpenAI:
