@@ -77,6 +77,28 @@ connect(ModelDefinition(model="{extra}:any"), base_url="http://127.0.0.1", api_k
     assert f'pip install ".[{extra}]"' in last
 
 
+def test_no_request_is_traced():
+    pytest.importorskip("opentelemetry.sdk", reason="needs the otel extra")
+    program = """
+import asyncio, sys
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider, export
+from casework.definitions.settings import ModelDefinition
+from casework.models.messages import ModelRequest, UserMessage
+from casework.models.providers import connect
+tracing = TracerProvider()
+tracing.add_span_processor(export.SimpleSpanProcessor(export.ConsoleSpanExporter(formatter=lambda span: span.name)))
+trace.set_tracer_provider(tracing)
+with trace.get_tracer("test").start_as_current_span("only this"):
+    for name in ("anthropic:any", "openai:any"):
+        model = connect(ModelDefinition(model=name), base_url=sys.argv[1], api_key="key", env={})
+        asyncio.run(model.reply(ModelRequest("", "Hello.", [UserMessage("Hello.")])))
+"""
+    with ModelServer(lambda _: "Hello.") as server:
+        ended = subprocess.run([sys.executable, "-c", program, server.url], capture_output=True, text=True, check=True)
+    assert (ended.stdout, len(server.requests)) == ("only this", 2)
+
+
 def test_importing_the_layer_loads_no_provider_library():
     program = "import sys, casework.models.providers, casework.models.python; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()

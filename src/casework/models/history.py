@@ -9,6 +9,8 @@ part has `content` and `signature`. A `text` part has the `length` of its share 
 part stands for the message's next call, so that neither is stored twice.
 """
 
+import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -19,6 +21,11 @@ from casework.models.messages import AssistantMessage, Message, ToolCall, ToolRe
 from casework.values import Json, JsonObject, dumps
 
 NATIVE_FORMAT = 1
+BLANK_RESULT = "(no text)"
+"""Anthropic and Bedrock refuse a block of text that is blank."""
+
+_STRICT_ABOUT_IDS = ("anthropic", "bedrock", "openai", "azure")
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 
 
 def to_wire(messages: Sequence[Message], *, model: str, system: str) -> list[wire.ModelMessage]:
@@ -33,7 +40,9 @@ def to_wire(messages: Sequence[Message], *, model: str, system: str) -> list[wir
                 case AssistantMessage():
                     turns.append(wire.ModelResponse(_said(message, model, system), provider_name=system))
                 case ToolResult(call_id, name, text):
-                    asked.append(wire.ToolReturnPart(name, text, call_id))
+                    asked.append(
+                        wire.ToolReturnPart(name, text if text.strip() else BLANK_RESULT, _id(call_id, system))
+                    )
                 case UserMessage(text, ()):
                     asked.append(wire.UserPromptPart(text))
                 case UserMessage(text, images):
@@ -79,6 +88,13 @@ def _arguments(sent: Json) -> Json:
         return sent
 
 
+def _id(call_id: str, system: str) -> str:
+    """After a fallback, the history holds another provider's ids."""
+    if system not in _STRICT_ABOUT_IDS or _PORTABLE_ID.fullmatch(call_id):
+        return call_id
+    return "call_" + hashlib.sha256(call_id.encode()).hexdigest()[:32]
+
+
 def _said(message: AssistantMessage, model: str, system: str) -> list[wire.ModelResponsePart]:
     parts: list[wire.ModelResponsePart] = []
     calls, start = iter(message.calls), 0
@@ -89,7 +105,7 @@ def _said(message: AssistantMessage, model: str, system: str) -> list[wire.Model
         elif part["kind"] == "call":
             call = next(calls)
             args = call.args if isinstance(call.args, dict | str) else dumps(call.args)
-            parts.append(wire.ToolCallPart(call.name, args, call.id, **marks))
+            parts.append(wire.ToolCallPart(call.name, args, _id(call.id, system), **marks))
         else:
             text = message.text[start : start + part["length"]]
             start += part["length"]

@@ -13,8 +13,11 @@ if TYPE_CHECKING:
 
 CONNECT_SECONDS = 10
 
-PLAIN: "ModelProfile" = {"json_schema_transformer": None, "deprecation": None}
-"""Send tool schemas as they were given, and print no notices."""
+PLAIN: "ModelProfile" = {"json_schema_transformer": None, "default_framing_announcement": "never", "deprecation": None}
+"""Send schemas and instructions as they were given, and print no notices.
+
+The announcement would tell the model that `<system>` tags in a user's turn can carry authority. Here they never do.
+"""
 
 
 @dataclass(frozen=True, repr=False)
