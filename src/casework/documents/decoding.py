@@ -1,12 +1,15 @@
 """Bytes into text."""
 
+from math import inf
+
 from charset_normalizer import from_bytes
 
-# Left to choose among all its code pages, the library takes a short Western file with one accent for Baltic or Arabic.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp932"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp932"]
 
 
 def decode(data: bytes) -> str | None:
-    """The text, or None if the bytes are not text."""
-    match = from_bytes(data, cp_isolation=_ENCODINGS).best()
+    """The text, or None if no encoding fits."""
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=inf, preemptive_behaviour=False)
+    # The library's own ranking takes a short list of accented names for Japanese, even when it is valid UTF-8.
+    match = min(matches, key=lambda m: (not m.encoding.startswith("utf"), m.chaos, m.encoding), default=None)
     return None if match is None else str(match)

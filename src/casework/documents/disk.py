@@ -15,20 +15,20 @@ class Root:
     def __init__(self, folder: Path) -> None:
         self.folder = Path(os.path.realpath(folder))
 
-    def files(self, path: Path, name: str, parents: tuple[Path, ...] = ()) -> Iterator[InputFile | Refused]:
+    def files(self, path: Path, name: str, depth: int = 0) -> Iterator[InputFile | Refused]:
         """The file at `path`, called `name`, or all those in the folder at `path`, with `name` as their prefix."""
         try:
-            real, status = self._locate(path)
+            _, status = self._locate(path)
             if not stat.S_ISDIR(status.st_mode):
                 self._check(path, status)
                 yield InputFile(name, partial(self.read, path))
                 return
-            if real in parents or (real == self.folder and path != self.folder):
-                raise self._refuse(path, "it leads back to a folder that holds it. Remove the link.")
-            if len(parents) >= limits.FOLDER_DEPTH:
+            if path.is_symlink():  # it could loop, or put one case's files in another
+                raise self._refuse(path, "it is a link to a folder, which is not followed. Copy the folder instead.")
+            if depth >= limits.FOLDER_DEPTH:
                 raise self._refuse(path, f"folders nest deeper than the limit of {limits.FOLDER_DEPTH}.")
             for child in self.children(path):
-                yield from self.files(child, f"{name}/{names.printable(child.name)}", (*parents, real))
+                yield from self.files(child, f"{name}/{names.printable(child.name)}", depth + 1)
         except InputError as error:
             yield Refused(str(error))
 

@@ -43,7 +43,7 @@ FORMATS: dict[FieldType, tuple[str, ...]] = {
 _EXPECTED = {
     "number": "a number. Write it like 1234.5",
     "integer": "a whole number. Write it like 1234",
-    "date": "a date. Write it like 2024-01-31",
+    "date": "a date. Format the cell as one, write it like 2024-01-31",
     "boolean": "true or false. Write yes or no",
 }
 
@@ -56,7 +56,7 @@ def as_text(cell: object) -> str:
         case None:
             return ""
         case str():
-            return cell.strip()
+            return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip()
         case float() if cell.is_integer() and abs(cell) < 1e15:
             return str(int(cell))
         case float():
@@ -93,7 +93,7 @@ def _choose(field: Field, readings: Readings, convention: str | None) -> Json:
         formats = " or ".join(f'`format: "{name}"`' for name in readings)
         raise ValueError(f"could be {meanings}. Say which with {formats} on the workflow's field.")
     value = next(iter(candidates), None)
-    if value is None or (field.type == "integer" and value != int(value)):
+    if value is None:
         raise ValueError(f"is not {_EXPECTED[field.type]}, or leave the cell empty.")
     if field.type == "integer" and abs(value) >= 2**63:
         raise ValueError("is too large for a whole number. Make the field a string.")
@@ -120,6 +120,10 @@ _AMOUNT = re.compile(
     rf"(?P<power>[eE][-+]?[0-9]{{1,3}})? ?(?P<percent>%?){_CURRENCY}? ?(?P<after>[-)]?)"
 )
 _SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
+
+
+def _integers(cell: object) -> Readings:
+    return {convention: number for convention, number in _numbers(cell).items() if number == int(number)}
 
 
 def _numbers(cell: object) -> Readings:
@@ -152,7 +156,7 @@ def _dates(cell: object) -> Readings:
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b( of)?", "", text)
     text = re.sub(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text)
     parts = re.findall(r"[0-9]+|[^-0-9/., 年月日]+", text)
-    if len(parts) != 3:
+    if len(parts) != 3 or re.fullmatch(r"\d\d-\d\d-\d\d", text):  # the year of 24-01-02 may be at either end
         return {}
     first, second, third = parts
     if len(first) == 4 and first.isdigit():
@@ -181,6 +185,6 @@ def _year(digits: str) -> int:
 _READERS: dict[FieldType, Callable[[object], Readings]] = {
     "boolean": _booleans,
     "number": _numbers,
-    "integer": _numbers,
+    "integer": _integers,
     "date": _dates,
 }

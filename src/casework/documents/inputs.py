@@ -146,10 +146,10 @@ def _leads_out(entry: zipfile.ZipInfo) -> bool:
 def _member(archive: zipfile.ZipFile, lock: Lock, entry: zipfile.ZipInfo, name: str) -> InputFile | Refused:
     if _leads_out(entry):
         return Refused(f"{_shown(entry)}: it leads out of the zip. Zip the folder again.")
-    if zips.is_link(entry):
-        return Refused(f"{_shown(entry)}: it is a link, and links in a zip are not followed. Zip the file itself.")
-    if entry.file_size > limits.FILE_BYTES:
-        return Refused(f"{_shown(entry)}: {limits.too_large(entry.file_size)}")
+    try:
+        zips.check(entry)
+    except Unreadable as error:
+        return Refused(f"{_shown(entry)}: {error}")
     return InputFile(name, partial(_extract, archive, lock, entry))
 
 

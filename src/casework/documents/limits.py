@@ -17,7 +17,7 @@ FOLDER_DEPTH = 32
 ID_CHARACTERS = 200
 MANIFEST_BYTES = 64 * MB
 COLUMNS = 1_000
-CELLS = 10_000_000  # in one workbook
+CELLS = 10_000_000  # in one workbook or manifest
 
 
 def megabytes(size: int) -> str:

@@ -44,8 +44,6 @@ def _contents(path: Path) -> bytes:
 def _columns(table: Table) -> dict[str, list[object]]:
     keys = [key(heading) or heading for heading in table.header]
     named = {name: index for index, name in enumerate(keys) if name}
-    if len(named) > limits.COLUMNS or len(named) * len(table.rows) > limits.CELLS:
-        raise InputError(f"{table.name} is over the limit of {limits.COLUMNS:,} columns or {limits.CELLS:,} cells.")
     for index, name in enumerate(keys):
         if name and named[name] != index:
             raise InputError(f"{table.name}: columns {index + 1} and {named[name] + 1} are both '{name}'. Rename one.")
@@ -55,7 +53,7 @@ def _columns(table: Table) -> dict[str, list[object]]:
             if (index >= len(keys) or not keys[index]) and as_text(cell):
                 raise InputError(
                     f"{table.at(number)}: '{as_text(cell)[:80]}' is in column {index + 1}, which has no heading. "
-                    "Give it one or, if a cell holds the separator, put that cell in quotes."
+                    "Give it one, or empty the cell."
                 )
     return {name: [cells[i] if i < len(cells) else None for _, cells in table.rows] for name, i in named.items()}
 
@@ -63,12 +61,17 @@ def _columns(table: Table) -> dict[str, list[object]]:
 def _ids(table: Table, cells: list[object]) -> list[str]:
     rows: dict[str, int] = {}
     for (number, _), cell in zip(table.rows, cells, strict=True):
-        case_id = unicodedata.normalize("NFC", as_text(cell))
+        case_id = as_text(cell).strip(" \u200b\ufeff")
         if guarded := re.fullmatch(r'="(.*)"|\'([0-9]+)', case_id):  # how people keep Excel off their zeros
             case_id = guarded[1] or guarded[2] or ""
         if not case_id:
             raise InputError(f"{table.at(number)}: the id is empty. Fill it in, or delete the {table.unit}.")
-        if re.fullmatch(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+", case_id):
+        if re.fullmatch(r"(grand |sub-?)?totals?:?|sum:?|[\W_]+", case_id, re.IGNORECASE):
+            raise InputError(
+                f"{table.at(number)}: '{case_id}' looks like a footer, not a case. Delete the {table.unit}."
+            )
+        past_excel = table.unit == "row" and isinstance(cell, int) and cell >= 10**15  # it keeps fifteen digits
+        if past_excel or re.fullmatch(r"[0-9]([.,][0-9]+)?[eE]\+[0-9]+", case_id):
             raise InputError(
                 f"{table.at(number)}: the id {case_id} has lost digits to a spreadsheet's rounding. "
                 "Format the column as text and enter the ids again."

@@ -46,8 +46,11 @@ def load(name: str, data: bytes) -> Table:
     if data.startswith(_OLD_OFFICE):
         raise InputError(f"{name} is locked with a password, or in Excel's old format. Save it as a plain .xlsx.")
     text = decode(data)
-    if text is None or "\0" in text:
+    if text is None:
         raise InputError(f"{name} is not text in a known encoding. Save it as CSV UTF-8.")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{name}, line {line}: a NUL character, so the file is damaged or not text. Save it as UTF-8.")
     text = text.lstrip("\ufeff").rstrip("\x1a")
     if not text.strip():
         raise InputError(f"{name} is empty. It needs a header with an 'id' column, and a row for each case.")
@@ -69,6 +72,7 @@ def _header(rows: Iterable[Row]) -> Row | None:
 def _below(name: str, header: Row, rows: Iterable[Row]) -> Table:
     headings = [as_text(cell) for cell in header[1]]
     keys = [key(heading) for heading in headings]
+    width = _filled(headings)
     kept = []
     for number, cells in rows:
         # Exports that were pasted together repeat their header.
@@ -77,13 +81,19 @@ def _below(name: str, header: Row, rows: Iterable[Row]) -> Table:
         )
         if number > header[0] and _filled(cells) and not repeated:
             kept.append((number, cells))
-        if len(kept) > limits.CASES:
-            raise _too_many(name)
+            _check_size(name, width, len(kept))
     return Table(name, headings, kept)
 
 
-def _too_many(name: str) -> InputError:
-    return InputError(f"{name} has more than {limits.CASES:,} rows, the limit for a batch. Split it.")
+def _check_size(name: str, columns: int, rows: int) -> None:
+    sizes = {
+        "rows": (rows, limits.CASES),
+        "columns": (columns, limits.COLUMNS),
+        "cells": (rows * columns, limits.CELLS),
+    }
+    for unit, (size, limit) in sizes.items():
+        if size > limit:
+            raise InputError(f"{name} has more than {limit:,} {unit}, the limit for a manifest. Split it.")
 
 
 def _no_id(name: str, rows: Iterable[Row]) -> InputError:
@@ -113,7 +123,16 @@ def _delimited(name: str, text: str) -> Table:
     if not headers:
         raise _no_id(name, rows(max(_DELIMITERS, key=text[:10_000].count)))
     delimiter = min(headers, key=lambda d: (headers[d][0], -len(headers[d][1])))
-    return _below(name, headers[delimiter], rows(delimiter, strict=True))
+    table = _below(name, headers[delimiter], rows(delimiter, strict=True))
+    # One stray delimiter shifts a row's cells, and the last of them may well be empty.
+    usual = max(len(table.header), min((len(cells) for _, cells in table.rows), default=0))
+    for number, cells in table.rows:
+        if len(cells) > usual:
+            raise InputError(
+                f"{table.at(number)}: {len(cells)} cells, where the header has {len(table.header)}. "
+                f"Put a cell that holds {delimiter!r} in quotes."
+            )
+    return table
 
 
 def _workbook(name: str, data: bytes) -> Table:
@@ -156,7 +175,7 @@ def _json_lines(name: str, text: str) -> Table:
             record = json.loads(line, parse_constant=refuse)
             json.dumps(record, ensure_ascii=False, allow_nan=False).encode()  # half a surrogate pair, or 1e999
         except (ValueError, RecursionError) as error:
-            cause = error.msg if isinstance(error, json.JSONDecodeError) else "a value is out of range"
+            cause = error.msg if isinstance(error, json.JSONDecodeError) else "a value is NaN, infinite or malformed"
             raise InputError(
                 f"{name}, line {number}: not valid JSON ({cause}). Write one object on each line."
             ) from None
@@ -170,11 +189,8 @@ def _json_lines(name: str, text: str) -> Table:
             if column in cells:
                 raise InputError(f"{name}, line {number}: two keys are both '{key(heading)}'. Rename one.")
             cells[column] = value
-        if len(header) > limits.COLUMNS:
-            raise InputError(f"{name}, line {number}: more than {limits.COLUMNS:,} different keys, the limit.")
+        _check_size(name, len(header), len(rows) + 1)
         rows.append((number, [cells.get(column) for column in range(len(header))]))
-        if len(rows) > limits.CASES:
-            raise _too_many(name)
     if "id" not in columns:
         raise _no_id(name, [(1, list(header))])
     return Table(name, header, rows, "line")

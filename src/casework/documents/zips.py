@@ -28,10 +28,6 @@ def is_folder(entry: zipfile.ZipInfo) -> bool:
     return entry.filename.endswith(("/", "\\"))
 
 
-def is_link(entry: zipfile.ZipInfo) -> bool:
-    return stat.S_ISLNK(entry.external_attr >> 16)
-
-
 def is_document(archive: zipfile.ZipFile) -> bool:
     """Whether this is an Office or OpenDocument file rather than a folder of files."""
     return not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist())
@@ -45,16 +41,20 @@ def check_expansion(archive: zipfile.ZipFile) -> None:
         )
 
 
-def extract(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+def check(entry: zipfile.ZipInfo) -> None:
     if entry.flag_bits & _ENCRYPTED:
         raise Unreadable(LOCKED)
-    if is_link(entry):
+    if stat.S_ISLNK(entry.external_attr >> 16):
         raise Unreadable("It is a link, and links in a zip are not followed. Zip the file itself.")
     if entry.file_size > limits.FILE_BYTES:
         raise Unreadable(f"The file was not read: {limits.too_large(entry.file_size)}")
     # zipfile expands bzip2 and LZMA without a bound, whatever size the entry declares.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise Unreadable("The zip uses an unusual compression method. Zip it again with the standard one, Deflate.")
+
+
+def extract(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    check(entry)
     try:
         with archive.open(entry) as member:
             return member.read(entry.file_size + 1)

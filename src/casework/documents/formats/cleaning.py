@@ -12,7 +12,7 @@ _RULE = 70  # half the length of the shortest rule, which is longer than a strok
 def cleaned(grey: Image.Image) -> Image.Image:
     if ImageStat.Stat(grey).median[0] < 64:
         grey = ImageOps.invert(grey)  # light writing on a dark ground
-    return _unruled(_straightened(_unshaded(grey.filter(ImageFilter.GaussianBlur(_GRAIN)))))
+    return _unruled(straightened(_unshaded(grey.filter(ImageFilter.GaussianBlur(_GRAIN)))))
 
 
 def _unshaded(grey: Image.Image) -> Image.Image:
@@ -21,7 +21,7 @@ def _unshaded(grey: Image.Image) -> Image.Image:
     return ImageOps.autocontrast(ImageOps.invert(ink))
 
 
-def _straightened(grey: Image.Image) -> Image.Image:
+def straightened(grey: Image.Image) -> Image.Image:
     ink = ImageOps.invert(grey.reduce(5))
 
     def stripes(degrees: float) -> float:
@@ -31,7 +31,8 @@ def _straightened(grey: Image.Image) -> Image.Image:
 
     rough = max(sorted(range(-10, 11), key=abs), key=stripes)
     degrees = max((rough + step for step in (0, -0.25, 0.25, -0.5, 0.5)), key=stripes)
-    return grey.rotate(degrees, Image.Resampling.BILINEAR, expand=True, fillcolor=255) if degrees else grey
+    paper = ImageStat.Stat(grey).median[0]
+    return grey.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=paper) if degrees else grey
 
 
 def _unruled(grey: Image.Image) -> Image.Image:

@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from collections.abc import Iterator
 from functools import partial
 from html.parser import HTMLParser
 
@@ -22,8 +23,12 @@ def read(markup: str) -> Items:
         yield from paginate(parser.text())
     elif not parser.pictures:
         raise Unreadable("The page only shows content that is kept elsewhere. Open it and print it to PDF.")
-    for number, encoded in enumerate(parser.pictures, 1):
-        yield Member(f"picture {number}", partial(b64decode, encoded), inline=bool(parser.text()))
+    yield from pictures_in(markup, inline=bool(parser.text()))
+
+
+def pictures_in(markup: str, *, inline: bool = True) -> Iterator[Member]:
+    for number, encoded in enumerate(_parse(markup).pictures, 1):
+        yield Member(f"picture {number}", partial(b64decode, encoded), inline)
 
 
 def text_of(markup: str) -> str:

@@ -19,10 +19,13 @@ _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pk
 
 def read(data: bytes) -> Items:
     message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
-    bodies, members = [], []
+    bodies: list[str] = []
+    members: list[Member] = []
     for part in _parts(message):
         if _is_body(part) and (body := _body(part)) is not None:
-            bodies.append(body)
+            is_html = part.get_content_subtype() == "html"
+            bodies.append(html.text_of(body) if is_html else body)
+            members += html.pictures_in(body) if is_html else ()
         elif part.get_content_type() not in _SIGNATURES:
             name = part.get_filename() or ("message.eml" if part.is_multipart() else "attachment")
             inline = part["Content-ID"] is not None and not part.is_attachment()
@@ -55,10 +58,9 @@ def _is_body(part: EmailMessage) -> bool:
 
 def _body(part: EmailMessage) -> str | None:
     try:
-        text = part.get_content() if part.get_content_charset() else decode(cast(bytes, part.get_payload(decode=True)))
+        return cast(str, part.get_content()) if part.get_content_charset() else decode(_content(part))
     except LookupError:
         return None  # no such charset, so it is read as a file
-    return html.text_of(text) if text and part.get_content_subtype() == "html" else text
 
 
 def _content(part: EmailMessage) -> bytes:

@@ -6,9 +6,9 @@ from functools import cached_property
 
 from PIL import Image
 
-from casework.documents.formats.cleaning import cleaned
+from casework.documents.formats.cleaning import cleaned, straightened
 from casework.documents.formats.ink import Ink
-from casework.documents.formats.tesseract import BY_LAYOUT, BY_ROWS, Word, text_of, words_in
+from casework.documents.formats.tesseract import BY_LAYOUT, SCATTERED, Row, Word, completed, rows_in, text_of
 from casework.documents.pages import Page, unreadable, written
 
 PIXELS = 3300  # on the long side: 300 dpi on a letter page
@@ -20,11 +20,15 @@ _PLENTY = 80  # sure words: more than a fax header and a letterhead hold
 @dataclass
 class _Attempt:
     picture: Image.Image
-    words: list[Word]
+    rows: list[Row]
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return [word for row in self.rows for word in row]
 
     @cached_property
     def characters(self) -> int:
-        """How many were read with confidence, or none if the lines run down the page, which reads in the wrong order."""
+        """How many were read with confidence; none if the lines run down the page, since their order is lost."""
         boxes = [word.box for word in self.words if word.is_sure]
         if sum(right - left > bottom - top for left, top, right, bottom in boxes) * 2 <= len(boxes):
             return 0
@@ -57,20 +61,20 @@ def recognise(picture: Image.Image) -> Page:
     ink = Ink(grey)
     if not ink.anywhere():
         return written("")
-    best = _attempt(grey, BY_LAYOUT)
+    best = _attempt(straightened(grey), BY_LAYOUT)  # on a tilt, a 1 is read as a 4, and with confidence
     if not best.words and not ink.inside_margins():
         return written("")
     if not best.is_whole:
         best = max([best, *_further(grey)], key=lambda a: (a.is_legible, a.has_words, a.characters * a.clarity))
     if best.is_legible:
-        return Page(0, "ocr", text_of(best.words))
+        return Page(0, "ocr", text_of(best.rows))
     if best.has_words:
-        return unreadable(_NO_WORDS.format("most of it was not recognised as words"), text_of(best.words))
+        return unreadable(_NO_WORDS.format("most of it was not recognised as words"), text_of(best.rows))
     return unreadable(_NO_WORDS.format("no words were recognised with confidence"))
 
 
 def _attempt(grey: Image.Image, segmentation: str) -> _Attempt:
-    return _Attempt(grey, words_in(grey, segmentation))
+    return _Attempt(grey, rows_in(grey, segmentation))
 
 
 def _further(grey: Image.Image) -> Iterator[_Attempt]:
@@ -80,11 +84,10 @@ def _further(grey: Image.Image) -> Iterator[_Attempt]:
         clean = cleaned(turned)
         yield (attempt := _attempt(clean, BY_LAYOUT))
         if not attempt.is_whole and (attempt.has_words or not attempt.words):
-            yield (by_rows := _attempt(clean, BY_ROWS))
-            attempt = attempt if attempt.is_legible else by_rows
+            yield (attempt := _Attempt(clean, completed(attempt.rows, rows_in(clean, SCATTERED))))
         if attempt.is_legible:
             if degrees:
-                yield _attempt(turned, BY_LAYOUT)
+                yield _attempt(straightened(turned), BY_LAYOUT)
             return
 
 

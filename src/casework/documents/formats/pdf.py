@@ -18,13 +18,11 @@ from casework.documents.pages import DAMAGED, LOCKED, Page, Unreadable, unreadab
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# In characters of the text layer.
-_A_HEADER = 200  # no more than a fax header or a stamp
-_A_FULL_PAGE = 1200
-# In shares of the page that pictures cover.
+_A_HEADER = 200  # characters: no more than a fax header or a stamp
+_OUTLINED_LETTERS = 2000  # segments of paths: more than a logo, and about a hundred letters drawn as shapes
+# Shares of the page.
 _MORE_THAN_A_LOGO = 0.12
 _MOST = 0.5
-_OUTLINED_LETTERS = 400  # segments of paths: a line of letters drawn as shapes has about this many
 
 _UNMAPPED = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ue000-\uf8ff\ufffd]")
 
@@ -105,7 +103,7 @@ class PdfLeaf:
             )
             if hidden * 2 > len(contents.texts) and len(text) > 2 * _A_HEADER:
                 return Page(0, "ocr", text)  # a scanner has recognised it already
-            if self._pictured < _MOST or len(text) < _A_FULL_PAGE:
+            if self._pictured < _MOST or self._typed < _MOST:  # else the picture is only the paper
                 return None
         if len(text) <= _A_HEADER and sum(map(raw.FPDFPath_CountSegments, contents.paths)) > _OUTLINED_LETTERS:
             return None
@@ -167,6 +165,14 @@ class PdfLeaf:
         page, contents = self._page.raw, _Contents()
         contents.collect(raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page)))
         return contents
+
+    @property
+    def _typed(self) -> float:
+        """The share of the page's height that lines of text take up."""
+        band = max(self._page.get_height(), 1) / 50
+        with closing(self._page.get_textpage()) as layer:
+            boxes = [layer.get_rect(index) for index in range(layer.count_rects())]
+        return len({(bottom + top) / 2 // band for _, bottom, _, top in boxes}) / 50
 
     @property
     def _pictured(self) -> float:

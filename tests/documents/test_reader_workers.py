@@ -1,0 +1,181 @@
+"""The pool's promises, with real processes. A script in tesseract's place stands for a page that hangs or crashes."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from made_files import message, needs_tesseract, page, pdf, saved, scan
+from PIL import Image
+
+from casework.documents import Reader
+
+LETTER = pdf(page("Dear Maria Lopez"))
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and Linux's limit on memory")
+
+
+@pytest.fixture
+async def own_reader():
+    readers = []
+    yield lambda **options: readers.append(Reader(**options)) or readers[-1]
+    for reader in readers:
+        await reader.close()
+
+
+@pytest.fixture
+def tesseract(tmp_path, monkeypatch):
+    """Install a script as tesseract. Gives a function that waits for it to start: its pid and its worker's."""
+
+    def install(script):
+        (tmp_path / "tesseract").write_text(f"#!/bin/sh\necho $$ $PPID > {tmp_path}/pids\n{script}\n")
+        (tmp_path / "tesseract").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+        return started
+
+    def started():
+        until(lambda: (tmp_path / "pids").exists() and (tmp_path / "pids").read_text())
+        return [int(pid) for pid in (tmp_path / "pids").read_text().split()]
+
+    return install
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def gone(*pids):
+    def is_gone(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+        except OSError:
+            return True
+
+    return all(map(is_gone, pids))
+
+
+def host(tmp_path, body, **options):
+    """A program with no `__main__` guard that reads a file."""
+    (tmp_path / "host.py").write_text(
+        "import asyncio, signal, sys\nfrom casework.documents import Reader\n"
+        f"reader = Reader()\nread = lambda: asyncio.run(reader.read('file', sys.stdin.buffer.read()))\n{body}"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, tmp_path / "host.py"], start_new_session=True, **pipes, **options)
+
+
+def test_importing_loads_no_parser():
+    code = (
+        "import sys, casework.documents; print({'PIL', 'pypdfium2', 'openpyxl', 'charset_normalizer'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+async def test_without_tesseract_a_scan_is_unreadable_and_says_how_to_install_it(own_reader, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    pages = await own_reader().read("a.pdf", pdf(page("Cover"), page(image=scan()), page("Fax", image=scan())))
+    assert [p.status for p in pages] == ["text", "unreadable", "unreadable"]
+    assert all("apt install tesseract-ocr" in p.reason for p in pages[1:])
+
+
+async def test_a_page_that_kills_its_worker_costs_only_that_page(own_reader, tesseract):
+    tesseract("kill -9 $PPID")
+    data = pdf(page(image=scan()), page(image=scan([])), page("Last"))
+    pages = await own_reader(workers=1).read("a.pdf", data)
+    assert [p.status for p in pages] == ["unreadable", "blank", "text"]
+    assert "died" in pages[0].reason
+
+
+@on_linux
+async def test_a_worker_that_overruns_is_ended_and_replaced(own_reader, tesseract):
+    started = tesseract("exec sleep 600")
+    reader = own_reader(workers=1, page_seconds=4)
+    [slow], [quick] = await asyncio.gather(reader.read("a.png", saved(scan())), reader.read("b.pdf", LETTER))
+    assert "limit of 4 seconds" in slow.reason
+    assert quick.status == (await reader.read("b.pdf", LETTER))[0].status == "text"
+    until(lambda: gone(*started()))
+
+
+@on_linux
+async def test_a_file_that_needs_too_much_memory_is_unreadable(own_reader):
+    reader = own_reader(workers=1, memory_bytes=150 * 2**20)
+    [found] = await reader.read("a.png", saved(Image.new("1", (10_000, 10_000))))
+    assert "memory" in found.reason
+    assert (await reader.read("b.pdf", LETTER))[0].status == "text"
+
+
+@on_linux
+async def test_a_worker_that_died_idle_costs_no_file(own_reader, tesseract):
+    started = tesseract("exit 1")
+    reader = own_reader(workers=1)
+    assert "tesseract failed" in (await reader.read("a.png", saved(scan())))[0].reason
+    os.kill(worker := started()[1], signal.SIGKILL)
+    until(lambda: gone(worker) and len(list(Path(f"/proc/{worker}/task").iterdir())) == 1)
+    assert (await reader.read("b.pdf", LETTER))[0].status == "text"
+
+
+@on_linux
+@pytest.mark.parametrize("stop", ["cancel", "close"])
+async def test_stopping_a_read_ends_its_worker_and_blames_no_file(own_reader, tesseract, stop):
+    started = tesseract("exec sleep 600")
+    reader = own_reader(workers=1)
+    reading = asyncio.create_task(reader.read("a.png", saved(scan())))
+    pids = await asyncio.to_thread(started)
+    reading.cancel() if stop == "cancel" else await reader.close()
+    with pytest.raises(asyncio.CancelledError):
+        await reading
+    until(lambda: gone(*pids))
+    assert (await reader.read("b.pdf", LETTER))[0].status == "text"
+
+
+async def test_many_files_at_once_each_get_their_own_pages(own_reader):
+    reader = own_reader(workers=3)
+    found = await asyncio.gather(*(reader.read("a.pdf", pdf(page(f"Packet {n}"))) for n in range(200)))
+    assert [pages[0].text for pages in found] == [f"Packet {n}" for n in range(200)]
+
+
+async def test_a_worker_is_given_none_of_the_hosts_keys(own_reader, tesseract, monkeypatch, tmp_path):
+    tesseract(f"env > {tmp_path}/env; exit 1")
+    monkeypatch.setenv("CASEWORK_KEY", "made-up")
+    await own_reader().read("a.png", saved(scan()))
+    assert "made-up" not in (tmp_path / "env").read_text()
+
+
+@on_linux
+def test_workers_die_with_a_parent_that_was_killed(tmp_path, tesseract):
+    started = tesseract("exec sleep 600")
+    with host(tmp_path, "read()") as parent:
+        parent.stdin.write(saved(scan()))
+        parent.stdin.close()
+        pids = started()
+        parent.kill()
+    until(lambda: gone(*pids))
+
+
+def test_the_terminals_interrupt_does_not_reach_workers(tmp_path, tesseract):
+    started = tesseract(f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; exit 7")
+    with host(tmp_path, "signal.signal(signal.SIGINT, lambda *_: None)\nprint(read()[0].reason)") as parent:
+        parent.stdin.write(saved(scan()))
+        parent.stdin.close()
+        started()
+        os.killpg(parent.pid, signal.SIGINT)
+        (tmp_path / "go").touch()
+        assert b"status 7" in parent.stdout.read()
+
+
+@needs_tesseract
+def test_reading_leaves_nothing_in_files_or_on_stderr(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    (scratch / "json.py").write_text("raise SystemExit('a module in the current folder was imported')")
+    broken_tiff = saved(scan().convert("1"), "TIFF", compression="group4")[:-40]
+    mail = message(a=saved(scan()), b=LETTER[:300], c=broken_tiff).as_bytes()
+    before = scratch.stat().st_mtime_ns
+    with host(tmp_path, "print(read()[1].status)", cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)}) as parent:
+        assert parent.communicate(mail) == (b"ocr\n", b"")
+    assert scratch.stat().st_mtime_ns == before
