@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
+MAX_DEPTH = 64
+
 
 def dumps(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False)
@@ -19,3 +21,25 @@ def canonical(value: Json) -> bytes:
 
 def digest(data: bytes) -> str:
     return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def plain(value: object) -> Json:
+    """Any Python value as JSON that can be stored: no dates, NaN or lone surrogates."""
+    from pydantic_core import to_jsonable_python
+
+    def convert(other: object) -> Json:
+        return to_jsonable_python(other, bytes_mode="base64", fallback=str)
+
+    try:
+        text = json.dumps(value, ensure_ascii=False, default=convert)
+    except TypeError:  # a key that is no string
+        text = json.dumps(convert(value), ensure_ascii=False)
+    return json.loads(text.encode(errors="replace"), parse_constant=lambda _: None)
+
+
+def too_deep(value: Json, depth: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    return depth == 0 or any(
+        too_deep(item, depth - 1) for item in (value.values() if isinstance(value, dict) else value)
+    )

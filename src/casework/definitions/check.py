@@ -8,6 +8,7 @@ from casework.definitions.base import EVIDENCE, Count, Definition, ExpressionTex
 from casework.errors import unknown
 
 READY_MADE = ("numbers-in-evidence", "cites-a-source", "no-failed-retrieval")
+UNVERIFIED = "I could not verify the answer."
 
 
 def _part_of_evidence(name: str) -> str:
@@ -17,7 +18,7 @@ def _part_of_evidence(name: str) -> str:
 
 
 class _Check(Definition):
-    message: str = "I could not verify the answer."
+    message: str = UNVERIFIED
     """What the fallback says. It is fixed text, so that it can carry nothing of the draft."""
 
 

@@ -10,6 +10,7 @@ from casework.definitions.card import Card
 from casework.definitions.check import Check, Lock, ScriptCheck
 from casework.definitions.policy import Policy
 from casework.definitions.settings import ModelDefinition, Settings
+from casework.definitions.skill import Skill, parse_skill
 from casework.definitions.source import Source, decode, parse_front_matter, parse_yaml
 from casework.definitions.toolset import ToolsetDefinition
 from casework.definitions.workflow import Workflow
@@ -39,6 +40,13 @@ class Release:
         self.workflows: dict[str, Workflow] = dict(self._parse_folder("workflows", ".yaml", Workflow))
         self.toolsets: dict[str, ToolsetDefinition] = dict(self._parse_folder("tools", ".yaml", ToolsetDefinition))
         self.checks: dict[str, Check] = dict(self._parse_folder("checks", ".yaml", Check))
+        self.skills: dict[str, Skill] = {}
+        for name in self._subfolders("skills"):
+            try:
+                self.skills[name] = parse_skill(name, self.under(f"skills/{name}"))
+            except DefinitionError as error:
+                self._problems.append(str(error))
+        self.knowledge = self._subfolders("knowledge")
         if self._problems:
             raise DefinitionError("\n".join(self._problems))
 
@@ -73,6 +81,9 @@ class Release:
                 return definition
         found: ModelDefinition = validated(ModelDefinition, Source("--model", {"model": alias_or_name}, {}))
         return found
+
+    def _subfolders(self, folder: str) -> list[str]:
+        return sorted({path.split("/")[0] for path in self.under(folder) if "/" in path})
 
     def _parse_folder(self, folder: str, suffix: str, kind: Any) -> Iterator[tuple[str, Any]]:
         """Each definition in a folder, less the files that one of them names as its own (a spec, a script's data)."""

@@ -69,7 +69,7 @@ class ModelDefinition(Definition):
             return self
         provider, _, name = self.model.partition(":")
         if not name:
-            raise fault(f"'{self.model}' must be provider:name, like anthropic:claude-sonnet-4-5.", "model")
+            raise fault(f"'{self.model}' must be provider:name, like anthropic:claude-sonnet-5-5.", "model")
         if provider not in PROVIDERS:
             raise fault(unknown("provider", provider, PROVIDERS), "model")
         if provider == "openai-compatible" and not self.base_url:

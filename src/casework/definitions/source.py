@@ -8,9 +8,8 @@ from typing import Any
 import yaml
 
 from casework.errors import DefinitionError
-from casework.values import Json
+from casework.values import MAX_DEPTH, Json
 
-MAX_DEPTH = 64
 MAX_VALUES = 1_000_000  # counted after aliases are expanded
 
 Route = tuple[str | int, ...]

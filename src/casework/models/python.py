@@ -1,13 +1,10 @@
 """A model that is a user's Python function."""
 
 import asyncio
-import contextvars
 import inspect
 import json
-import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +20,7 @@ from casework.models.messages import (
 )
 from casework.models.prices import StatedPrice
 from casework.models.tokens import estimate_input, estimate_output
+from casework.threads import Escaped, call_user_function
 
 
 class PythonModel:
@@ -54,30 +52,14 @@ class PythonModel:
 
     async def _call(self, request: ModelRequest) -> object:
         try:
-            if inspect.iscoroutinefunction(self._function):
-                return await self._function(request)
-            returned = await self._in_thread(request)
-            return await returned if inspect.isawaitable(returned) else returned
-        except (Exception, SystemExit) as error:
+            return await call_user_function(self._function, request)
+        except Exception as error:
             return self._raised(error)
-
-    async def _in_thread(self, request: ModelRequest) -> object:
-        done: Future[object] = Future()
-
-        def work() -> None:
-            if done.set_running_or_notify_cancel():
-                try:
-                    done.set_result(self._function(request))
-                except BaseException as error:
-                    done.set_result(self._raised(error))
-
-        # A daemon thread for each call: a pool would cap how many can wait, and would join a hung one at exit.
-        threading.Thread(target=contextvars.copy_context().run, args=[work], name="casework-model", daemon=True).start()
-        return await asyncio.wrap_future(done)
 
     def _raised(self, error: BaseException) -> "_Raised":
         if isinstance(error, ModelError):
             return _Raised(error)
+        error = error.__cause__ if isinstance(error, Escaped) and error.__cause__ else error
         frames = traceback.extract_tb(error.__traceback__)
         own = [frame for frame in frames if frame.filename == self._code()[0]]
         frame = (own or frames)[-1]

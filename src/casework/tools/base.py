@@ -1,10 +1,25 @@
 """What every toolset offers. Nothing here decides whether a call may run: that is the gate's job."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from casework.values import Json, JsonObject
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def tool(function: F) -> F:
+    """Offer a function as a tool. Its signature is the schema, and its docstring the description."""
+    function.is_casework_tool = True  # type: ignore[attr-defined]
+    return function
+
+
+@dataclass(frozen=True)
+class Asserted:
+    """A result that an agent authored, or that rests on what one did. It never counts as a source."""
+
+    data: Json
 
 
 @dataclass(frozen=True)
@@ -14,6 +29,7 @@ class ToolContext:
     """The same for every attempt at one effect."""
     user: str
     setup: Mapping[str, Json] = field(repr=False)
+    call_id: str = ""
 
 
 @dataclass(frozen=True)

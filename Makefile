@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# uv is taken from the PATH, or else installed into a folder of its own.
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
+
+.PHONY: install demo test lint
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml uv.lock
+	@$(UV) --version >/dev/null 2>&1 || { $(PYTHON) -m venv .uv && .uv/bin/pip install --quiet uv; }
+	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(PYTHON)
+	@touch $@
+
+demo: install
+	$(BIN)/casework demo
+
+test: install
+	$(BIN)/pytest -n auto
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,121 @@
+"""One request to a model: policy → rate → reserve spend → send → settle."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from casework import telemetry
+from casework.agents.equipment import Equipment
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.sizes import most_tokens
+from casework.definitions.settings import ModelDefinition
+from casework.errors import UsageError
+from casework.governance import budgets
+from casework.governance.policy import Actor, Denied
+from casework.models.messages import BadRequest, Misconfigured, Model, ModelReply, ModelRequest, Unavailable
+from casework.store.entries import Entry, ModelUnavailable
+from casework.store.pauses import Pause
+
+LONGEST_BACKOFF = 60
+LONGEST_RETRY_AFTER = 3600
+
+
+@dataclass(frozen=True)
+class Candidate:
+    alias: str
+    definition: ModelDefinition
+    equipment: Equipment
+    recording: Model | None = None
+
+
+def candidates(equipment: Equipment, alias: str) -> list[Candidate]:
+    """A model, then its fallbacks."""
+    release = equipment.release
+    return [Candidate(name, release.model(name), equipment) for name in (alias, *release.model(alias).fallback)]
+
+
+class Outage(Pause):
+    """No model was available. The stream waits, and then asks again."""
+
+    def __init__(self, error: Unavailable, failures: int) -> None:
+        backoff = min(LONGEST_BACKOFF, 2 ** min(failures, 10) / 4) * random.uniform(0.75, 1.25)
+        wait = backoff if error.retry_after is None else min(max(error.retry_after, 0.2), LONGEST_RETRY_AFTER)
+        super().__init__("backoff", str(error).removesuffix("."), until=time.time() + wait)
+        self.throttled, self.failures = error.throttled, failures
+
+
+class TooSlow(StepFailed):
+    pass
+
+
+Record = Callable[[ModelReply, str, float], Sequence[Entry]]
+"""The entries to commit with a reply, given the reply, the model's name and the seconds it took."""
+
+
+async def ask(
+    leg: Leg,
+    step: str,
+    actor: Actor,
+    models: Sequence[Candidate],
+    request: ModelRequest,
+    seconds: float,
+    record: Record,
+) -> ModelReply:
+    rules = await leg.rules()
+    rulings = [rules.on(actor, f"model:{m.alias}", f"model:{m.definition.name}", open=True) for m in models]
+    if isinstance(rulings[0], Denied):
+        raise StepFailed(f"The model '{models[0].alias}' was refused: {rulings[0].reason}")
+    errors: list[Unavailable] = []
+    for candidate in [m for m, ruling in zip(models, rulings, strict=True) if not isinstance(ruling, Denied)]:
+        try:
+            return await _send(leg, step, actor, candidate, request, seconds, record)
+        except Unavailable as error:
+            errors.append(error)
+    await leg.journal.append(ModelUnavailable(step=step, model=models[0].definition.name))
+    raise Outage(min(errors, key=lambda error: error.retry_after or 0), leg.state.steps[step].failures)
+
+
+async def _send(
+    leg: Leg, step: str, actor: Actor, candidate: Candidate, request: ModelRequest, seconds: float, record: Record
+) -> ModelReply:
+    journal, definition = leg.journal, candidate.definition
+    try:
+        model = candidate.recording or candidate.equipment.model(definition)
+    except UsageError as error:
+        raise Pause("model", str(error).removesuffix("."), halts=True) from None
+    request = replace(request, max_tokens=min(request.max_tokens, definition.reply_tokens))
+    wait = 0.0
+    if definition.requests_per_minute and not candidate.recording:
+        book = partial(budgets.next_slot, organization=journal.stream.organization, model=definition.name)
+        wait = await journal.store.db.write(partial(book, per_minute=definition.requests_per_minute))
+    await leg.safe_point(wait)
+
+    async with leg.spending:
+        bound, caps = most_tokens(request), (await leg.rules()).caps(actor)
+        most_usd = model.most_usd(bound, request.max_tokens)
+        await budgets.reserve(journal, step, actor, caps, definition.name, most_usd, bound + request.max_tokens)
+        started = time.monotonic()
+        try:
+            with telemetry.span("model", model=definition.name):
+                async with asyncio.timeout(seconds):
+                    reply = await model.reply(request)
+        except TimeoutError:
+            await budgets.settle_in_full(journal)
+            raise TooSlow("The model did not reply in time.") from None
+        except Unavailable as error:
+            await (budgets.settle_in_full(journal) if error.sent else budgets.settle(journal, 0, 0))
+            raise
+        except Misconfigured as error:
+            await budgets.settle(journal, 0, 0)
+            raise Pause("model", str(error).removesuffix("."), halts=True) from None
+        except BadRequest as error:
+            await budgets.settle(journal, 0, 0)
+            raise StepFailed(f"The model request failed: {error}") from None
+        tokens = reply.input_tokens + reply.output_tokens
+        telemetry.count("tokens", tokens, model=definition.name)
+        entries = record(reply, definition.name, round(time.monotonic() - started, 3))
+        await budgets.settle(journal, budgets.micro_usd(reply.usd), tokens, *entries)
+        return reply

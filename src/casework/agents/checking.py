@@ -1,0 +1,57 @@
+"""Wires a step to the barrier and the gate."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from casework.agents import asking
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.scripted import Recording, replies_key
+from casework.checks.barrier import Barrier, Required, fallback
+from casework.checks.checkers import Checkers
+from casework.definitions.check import JudgeCheck
+from casework.definitions.release import Release
+from casework.governance.calls import Caller
+from casework.governance.gate import Gate
+from casework.governance.policy import Actor
+from casework.models.messages import ModelRequest
+from casework.tools.offered import Offered
+from casework.values import JsonObject
+
+JUDGE_ATTEMPTS = 3
+"""A judge that is down blocks after this many tries. One that is only throttled is waited for."""
+
+
+def barrier_for(leg: Leg, step: str, actor: Actor, request: str) -> Barrier:
+    now = datetime.fromisoformat(leg.state.opened.started_at)
+    return Barrier(leg.journal, Checkers(leg.runtime.scripts, partial(_judge, leg, step, actor), now), step, request)
+
+
+def caller_for(
+    leg: Leg, barrier: Barrier, actor: Actor, tools: Mapping[str, Offered], room: int, *, read_only: bool = False
+) -> Caller:
+    async def check(checks: Required, call_id: str, call: JsonObject) -> str | None:
+        objections = await barrier.on_call(checks, call_id, call)
+        return fallback(objections) if objections else None
+
+    return Caller(Gate(leg.journal, actor, tools, leg.rules, check, read_only), leg.equipment.setup, room)
+
+
+async def _judge(
+    leg: Leg, step: str, actor: Actor, release: Release, name: str, check: JudgeCheck, request: ModelRequest
+) -> str:
+    equipment = leg.runtime.equipment(leg.journal.stream.organization, release, complete=leg.script is None)
+    models = asking.candidates(equipment, check.model)
+    if leg.script and (replies := leg.script.replies.get(replies_key(leg.state, step, name))):
+        given = sum(verdict.check == name for verdict in leg.state.steps[step].verdicts)
+        models = [replace(models[0], recording=Recording(replies, given))]
+    try:
+        reply = await asking.ask(leg, step, actor, models, request, check.timeout_seconds, lambda *_: ())
+    except asking.Outage as outage:
+        if outage.throttled or outage.failures < JUDGE_ATTEMPTS:
+            raise
+        raise StepFailed(outage.detail) from None
+    if reply.message.calls or reply.truncated:
+        raise StepFailed("the judge called a tool, or its reply was cut off")
+    return reply.message.text

@@ -1,0 +1,58 @@
+"""A step's configuration: a frozen value, built from its own card alone. Nothing is inherited from earlier steps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from casework.agents import asking
+from casework.agents.asking import Candidate
+from casework.agents.leg import Leg
+from casework.agents.sizes import BYTES_PER_TOKEN
+from casework.agents.toolbox import Toolbox
+from casework.checks.barrier import Required
+from casework.definitions.card import Card
+from casework.governance.policy import Actor
+from casework.tools.workspace import Workspace
+from casework.values import JsonObject, canonical, digest
+
+LARGEST_RESULT = 48_000
+
+
+@dataclass(frozen=True)
+class Configuration:
+    agent: str
+    card: Card
+    actor: Actor
+    models: tuple[Candidate, ...]
+    workspace: Workspace
+    toolbox: Toolbox
+    window: int
+    """The bytes that a request may take."""
+    room: int
+    """The bytes that one tool result may take."""
+
+    @classmethod
+    def of(cls, leg: Leg, step: str, agent: str, actor: Actor) -> "Configuration":
+        card, workspace = leg.release.cards[agent], leg.workspace(step)
+        models = asking.candidates(leg.equipment, leg.state.opened.options.model or card.model)
+        window = BYTES_PER_TOKEN * min(m.definition.context_tokens - m.definition.reply_tokens for m in models)
+        room = min(window // 4, LARGEST_RESULT)
+        return cls(
+            agent, card, actor, tuple(models), workspace, Toolbox(leg, card, actor, workspace, room), window, room
+        )
+
+    async def checks(self, leg: Leg, place: str) -> Required:
+        """Those that the card asks for, and those that policy requires, which no card can remove."""
+        asked = self.card.checks.request if place == "request" else self.card.checks.draft
+        required = [*((leg.release, name) for name in asked), *(await leg.rules()).checks(self.actor, place)]
+        return list({(release.digest, name): (release, name) for release, name in required}.values())
+
+    @cached_property
+    def described(self) -> JsonObject:
+        """For the journal, and so for the people who read it."""
+        card = self.card
+        parts = {
+            "model": self.models[0].definition.name,
+            **card.model_dump(include={"tools", "deferred_tools", "skills", "knowledge"}),
+            "plan": digest(canonical([section.model_dump() for section in card.plan])) if card.plan else None,
+        }
+        return {name: value for name, value in parts.items() if value}

@@ -1,0 +1,107 @@
+"""Builds each request to a model, and keeps it inside the model's window."""
+
+from dataclasses import dataclass, field, replace
+
+from casework.agents import handoffs, history
+from casework.agents.configuration import Configuration
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.sizes import message_bytes, request_bytes
+from casework.models.messages import AssistantMessage, Message, ModelRequest, ToolSpec, UserMessage
+from casework.store.entries import Compacted, File, FileWritten
+from casework.store.state import StepState, Turn
+from casework.tools.names import wire_name
+from casework.tools.offered import Offered
+from casework.values import JsonObject
+
+
+@dataclass
+class Context:
+    leg: Leg
+    configuration: Configuration
+    step: StepState
+    instructions: str
+    task: str
+    opening: list[Message]
+    output: JsonObject | None
+    _rendered: dict[int, list[Message]] = field(default_factory=dict)
+
+    async def request(self) -> ModelRequest:
+        window = self.configuration.window
+        request = await self._build()
+        while request_bytes(request) > window and self._live:
+            await self._compact(request_bytes(request))
+            request = await self._build()
+        if request_bytes(request) > window:
+            raise StepFailed(
+                "The instructions, task and tools do not fit the model's window. "
+                "Shorten them, move tools to `deferred_tools`, or raise `context_tokens`."
+            )
+        return request
+
+    @property
+    def _live(self) -> range:
+        return range(self.step.compacted.turns if self.step.compacted else 0, len(self.step.turns))
+
+    async def _build(self) -> ModelRequest:
+        messages = [*self.opening, *([UserMessage(self.step.compacted.note)] if self.step.compacted else [])]
+        for index in self._live:
+            if index not in self._rendered:
+                turn = self.step.turns[index]
+                self._rendered[index] = [*history.messages(turn), *await self._images(turn)]
+            messages += self._rendered[index]
+        toolbox = self.configuration.toolbox
+        if self.step.compacted or toolbox.deferred:
+            # Providers sign a model's thinking against the history and tools it saw, and refuse it if they change.
+            last = max((n for n, m in enumerate(messages) if isinstance(m, AssistantMessage)), default=0)
+            messages = [_unsigned(message) if n < last else message for n, message in enumerate(messages)]
+        specs = [*map(_spec, toolbox.loaded.values()), handoffs.spec(self.output)]
+        reply_tokens = self.configuration.models[0].definition.reply_tokens
+        request = ModelRequest(self.instructions, self.task, messages, specs, reply_tokens)
+        return replace(request, specs=[*specs, *self._searched()]) if toolbox.deferred else request
+
+    def _searched(self) -> list[ToolSpec]:
+        """The deferred tools that searches found, in the order found. If they outgrow their share, the latest stay."""
+        deferred = {wire_name(name): tool for name, tool in self.configuration.toolbox.deferred.items()}
+        searches = [c.receipt for c in self.step.calls if c.receipt and c.receipt.tool == "tools.search"]
+        found = [[hit["name"] for hit in search.data] for search in searches if isinstance(search.data, list)]
+        kept, room = set[str](), self.configuration.window // 3
+        for name in dict.fromkeys(name for names in reversed(found) for name in names if name in deferred):
+            room -= request_bytes(ModelRequest("", "", [], [_spec(deferred[name])]))
+            if room >= 0 or not kept:
+                kept.add(name)
+        return [_spec(deferred[name]) for name in dict.fromkeys(n for names in found for n in names) if name in kept]
+
+    async def _images(self, turn: Turn) -> list[Message]:
+        shown: list[Message] = []
+        for call in turn.calls if self.configuration.card.images else ():
+            if (receipt := call.receipt) and receipt.tool == "files.read" and isinstance(receipt.data, dict):
+                for page in receipt.data["pages"]:
+                    if image := await self.configuration.workspace.image(receipt.data["path"], page["number"]):
+                        shown.append(UserMessage(f"Page {page['number']} of {receipt.data['path']}:", (image,)))
+        return shown
+
+    async def _compact(self, size: int) -> None:
+        """Move the oldest whole turns to a file, until the request is well inside the window.
+
+        The file and the note are one commit, so if anything fails the history stands as it was.
+        """
+        window, live, path = self.configuration.window, self._live, self.step.started.step
+        end = live.start
+        # The last turn goes only when it is all there is: the model has not yet seen its results.
+        while end == live.start or (size > window * 0.6 and end < live.stop - 1):
+            size -= sum(map(message_bytes, self._rendered.pop(end)))
+            end += 1
+        text = history.transcript(self.step.turns[live.start : end], live.start + 1).encode()
+        blob = await self.leg.journal.seal(text)
+        file = File(path=f"{path}/history/turns-{live.start + 1}-{end}.md", blob=blob.id, size=len(text))
+        note = history.note(self.step.turns[:end], f"{path}/history", min(window // 8, 6000))
+        entries = FileWritten(step=path, file=file), Compacted(step=path, turns=end, note=note)
+        await self.leg.journal.append(*entries, content=[blob])
+
+
+def _unsigned(message: Message) -> Message:
+    return replace(message, native=None) if isinstance(message, AssistantMessage) else message
+
+
+def _spec(tool: Offered) -> ToolSpec:
+    return ToolSpec(wire_name(tool.name), tool.tool.description, tool.visible_schema)

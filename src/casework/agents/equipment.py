@@ -1,0 +1,100 @@
+"""What a release's definitions become in a running process: setup values, models, toolsets and libraries."""
+
+import asyncio
+from collections.abc import Mapping
+from pathlib import Path
+
+from casework.definitions.code import Modules
+from casework.definitions.release import Release, beside
+from casework.definitions.settings import ModelDefinition
+from casework.definitions.setup import Setup
+from casework.definitions.toolset import CodeDefinition, McpDefinition, OpenApiDefinition
+from casework.documents import Reader
+from casework.errors import DefinitionError
+from casework.models.messages import Model
+from casework.tools.base import Toolset
+from casework.tools.code import code_toolset
+from casework.tools.knowledge import Library
+
+
+class Equipment:
+    """Each part is made on first use and shared by every leg that runs this release."""
+
+    def __init__(self, release: Release, setup: Setup, env: Mapping[str, str], folder: Path, reader: Reader) -> None:
+        self.release, self.setup = release, setup
+        self._env, self._folder, self._reader = env, folder, reader
+        self._modules = Modules(release, folder)
+        self._models: dict[ModelDefinition, Model] = {}
+        self._toolsets: dict[str, Toolset] = {}
+        self._libraries: dict[tuple[str, ...], Library] = {}
+
+    def model(self, definition: ModelDefinition) -> Model:
+        if definition not in self._models:
+            self._models[definition] = self._connect(definition)
+        return self._models[definition]
+
+    def toolset(self, name: str) -> Toolset:
+        """A `code`, `mcp` or `openapi` toolset."""
+        if name not in self._toolsets:
+            self._toolsets[name] = self._open(name)
+        return self._toolsets[name]
+
+    def library(self, scopes: tuple[str, ...]) -> Library:
+        return self._libraries.setdefault(scopes, Library(self.release, scopes, self._reader))
+
+    async def close(self) -> None:
+        parts: list[Model | Toolset] = [*self._models.values(), *self._toolsets.values()]
+        await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)
+
+    def _connect(self, definition: ModelDefinition) -> Model:
+        if definition.python is None:
+            from casework.models.providers import connect
+
+            fill = self.setup.fill
+            return connect(
+                definition, base_url=fill(definition.base_url), api_key=fill(definition.api_key), env=self._env
+            )
+        from casework.models.python import PythonModel
+
+        file, _, name = definition.python.partition(":")
+        function = getattr(self._modules.load(beside("", file)), name, None)
+        if not callable(function):
+            raise DefinitionError(f"{file}:1: it has no function '{name}', which casework.yaml names as a model.")
+        return PythonModel(function, definition)
+
+    def _open(self, name: str) -> Toolset:
+        definition, fill = self.release.toolsets[name], self.setup.fill
+
+        def filled(settings: Mapping[str, str]) -> dict[str, str]:
+            return {key: fill(value) or "" for key, value in settings.items()}
+
+        match definition:
+            case CodeDefinition():
+                path = beside("tools", definition.module)
+                return code_toolset(path, vars(self._modules.load(path)))
+            case McpDefinition():
+                from casework.tools.mcp import McpToolset
+
+                return McpToolset(
+                    name,
+                    url=fill(definition.url),
+                    headers=filled(definition.headers),
+                    command=[fill(part) or "" for part in definition.command],
+                    env=filled(definition.env),
+                    cwd=self._folder,
+                    timeout_seconds=definition.timeout_seconds,
+                )
+            case OpenApiDefinition():
+                from casework.tools.openapi import OpenApiToolset
+
+                path = beside("tools", definition.spec)
+                return OpenApiToolset(
+                    name,
+                    spec=self.release.files[path],
+                    spec_path=path,
+                    base_url=fill(definition.base_url),
+                    headers=filled(definition.headers),
+                    empty_on=definition.empty_on,
+                    is_write=lambda tool: definition.effect_of(tool) != "read",
+                )
+        raise TypeError(f"'{name}' delegates, so each step builds its own")

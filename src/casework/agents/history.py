@@ -1,0 +1,85 @@
+"""A step's turns as messages, and their compaction."""
+
+from collections.abc import Sequence
+
+from casework.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from casework.store.entries import CallAnswered, Receipt
+from casework.store.state import CallState, Turn
+from casework.values import JsonObject, dumps
+
+
+def result_text(call: CallState) -> str:
+    match result := call.result:
+        case Receipt():
+            shown: JsonObject = {"receipt": result.id, "outcome": result.outcome}
+            if result.error:
+                shown["error"] = result.error
+            if result.artifact:
+                shown |= {"too_large_see": result.artifact.path, "bytes": result.artifact.size, "begins": result.data}
+            elif result.outcome != "failed":
+                shown["asserted" if result.origin == "asserted" else "data"] = result.data
+            if call.approval and call.approval.args != call.approval.request.args:
+                shown["edited_by_approver"] = result.args
+            if result.repeat:
+                shown["note"] = "This was already done, and was not sent again. This is the first result."
+            return dumps(shown)
+        case CallAnswered():
+            return dumps({"outcome": result.outcome, "message": result.message})
+    return dumps({"outcome": "pending"})
+
+
+def messages(turn: Turn) -> list[Message]:
+    """A reply, then exactly one result for each of its calls, in the order that it made them."""
+    calls = [ToolCall(c.call.name, c.call.args, c.call.provider_id or c.call.id) for c in turn.calls]
+    results = [
+        ToolResult(call.id, call.name, result_text(state)) for call, state in zip(calls, turn.calls, strict=True)
+    ]
+    correction = [UserMessage(turn.correction)] if turn.correction else []
+    return [AssistantMessage(turn.reply.text, tuple(calls), turn.reply.native), *results, *correction]
+
+
+def transcript(turns: Sequence[Turn], first: int) -> str:
+    """Whole turns, each call beside its result, for a file that the model can search and read."""
+    lines = []
+    for number, turn in enumerate(turns, first):
+        lines += [f"## Turn {number}", *filter(None, [turn.reply.text])]
+        for call in turn.calls:
+            lines += [f"Call: {call.call.name} {dumps(call.call.args)}", f"Result: {result_text(call)}"]
+        lines += filter(None, [turn.correction])
+    return "\n".join(lines) + "\n"
+
+
+def note(turns: Sequence[Turn], folder: str, room: int) -> str:
+    """What stands in for compacted turns. It is built by rule, so it costs nothing and can invent nothing."""
+    calls = [call for turn in turns for call in turn.calls]
+    done = {_request(call) for call in calls if call.receipt and call.receipt.outcome in ("ok", "empty")}
+    open_items = {_request(call): _line(call) for call in calls if _request(call) not in done}
+    head = [f"Turns 1 to {len(turns)} were moved to {folder}/ to make room. files__search and files__read reach them."]
+    if receipts := [call.receipt.id for call in calls if call.receipt]:
+        head.append(f"Their {len(receipts)} receipts still stand: {receipts[0]} to {receipts[-1]}.")
+    parts = {
+        "Still open, because these calls did not succeed:": list(open_items.values()),
+        "Your latest notes:": [turn.reply.text[:300] for turn in turns if turn.reply.text],
+        "Your latest calls:": [_line(call) for call in calls if _request(call) in done],
+    }
+    room -= len("\n".join(head).encode())
+    for title, lines in parts.items():
+        kept: list[str] = []
+        for line in reversed(lines):
+            if (size := len(line.encode()) + 3) > room - 100:
+                break
+            kept, room = [f"- {line}", *kept], room - size
+        if left_out := len(lines) - len(kept):
+            kept.insert(0, f"- {left_out} earlier, in the files")
+        if lines:
+            head, room = [*head, title, *kept], room - len(title) - 30
+    return "\n".join(head)
+
+
+def _request(call: CallState) -> str:
+    return f"{call.call.name} {dumps(call.call.args)}"
+
+
+def _line(call: CallState) -> str:
+    outcome = call.result.outcome if call.result else "pending"
+    return f"{_request(call)[:100]}: {outcome}{f' ({call.receipt.id})' if call.receipt else ''}"

@@ -1,0 +1,62 @@
+"""What one leg works with."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from casework.agents.equipment import Equipment
+from casework.agents.runtime import Runtime
+from casework.definitions.release import Release
+from casework.definitions.scenario import Script
+from casework.errors import CaseworkError
+from casework.governance.policy import Actor, Rules
+from casework.store.journal import Journal
+from casework.store.pauses import Stopping
+from casework.store.state import State
+from casework.tools.offered import Source
+from casework.tools.workspace import Workspace
+
+
+class StepFailed(CaseworkError):
+    """The message is shown to people, so it never quotes what a model said."""
+
+
+@dataclass(frozen=True)
+class Leg:
+    runtime: Runtime
+    journal: Journal
+    equipment: Equipment
+    handed_down: Callable[["Leg", str, Actor, Workspace], Source]
+    """Builds the toolsets that need the layers above: `cases`, and those of type `agent`."""
+    script: Script | None = None
+    """A scenario's stand-ins for tools and models."""
+    earlier_turns: tuple[tuple[str, str], ...] = ()
+    """What was asked and what was released, in this conversation so far."""
+    claimed_at: float = field(default_factory=time.monotonic)
+    spending: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """A stream has one reservation at a time, though the judges of parallel calls could ask together."""
+
+    @property
+    def state(self) -> State:
+        return self.journal.state
+
+    @property
+    def release(self) -> Release:
+        return self.equipment.release
+
+    async def rules(self) -> Rules:
+        store, organization = self.journal.store, self.journal.stream.organization
+        return Rules(self.release, await self.runtime.current_release(store, organization, not_before=self.claimed_at))
+
+    def workspace(self, step: str) -> Workspace:
+        return Workspace(self.journal, self.runtime.reader, step)
+
+    async def safe_point(self, wait: float = 0) -> None:
+        """Nothing is in flight here, so a worker that is stopping lets go of the stream."""
+        if wait > 0:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.runtime.stopping.wait(), wait)
+        if self.runtime.stopping.is_set():
+            raise Stopping

@@ -1,0 +1,135 @@
+"""The loop: build context → reserve spend → model → for each call: gate → run → receipt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from casework.agents import asking, briefing, handoffs
+from casework.agents.configuration import Configuration
+from casework.agents.context import Context
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.scripted import Recording, replies_key
+from casework.governance.calls import Caller
+from casework.models.messages import ModelReply, ModelRequest
+from casework.store.entries import Call, CallAnswered, Corrected, Entry, Handoff, ModelReplied
+from casework.store.state import CallState, StepState, Turn
+from casework.values import JsonObject, plain, too_deep
+
+MAX_CALLS = 128
+
+
+@dataclass(frozen=True)
+class Loop:
+    """One history with a model: a whole step, or one section of its plan."""
+
+    leg: Leg
+    configuration: Configuration
+    caller: Caller
+    step: StepState
+    output: JsonObject | None
+
+    async def run(self, task: str, last_section: Handoff | None = None) -> Handoff:
+        leg, configuration = self.leg, self.configuration
+        opening = briefing.opening(leg, configuration, task, last_section)
+        context = Context(
+            leg, configuration, self.step, briefing.instructions(leg, configuration), task, opening, self.output
+        )
+        while True:
+            if self.step.turns and (handoff := await self._finish(self.step.turns[-1])):
+                return handoff
+            seconds = self._seconds_left()
+            try:
+                await reply(leg, configuration, self.step, await context.request(), seconds)
+            except asking.TooSlow:
+                raise self._over("seconds") from None
+
+    async def _finish(self, turn: Turn) -> Handoff | None:
+        """Give each of a turn's calls its result, and return the handoff if the turn ends the step."""
+        others = [call for call in turn.calls if call.call.name != handoffs.NAME]
+        if not all(call.finished for call in others):
+            await self.leg.safe_point()
+            await self.caller.finish_all(others)
+        for call in turn.calls:
+            if call.result is None and (handoff := await self._hand_off(call, others)):
+                return handoff
+        if turn.calls or turn.correction:
+            return None
+        if turn.reply.truncated:
+            correction = "Your reply was cut off at its length limit. Be briefer."
+        elif self.output is not None:
+            correction = "Text does not end this step. Call `handoff` with a summary and the output."
+        elif not turn.reply.text.strip():
+            correction = "Your reply was empty. Answer, or call a tool."
+        else:
+            return handoffs.with_artifacts(Handoff(summary=turn.reply.text.strip()), self.configuration.workspace)
+        await self.leg.journal.append(Corrected(step=turn.reply.step, text=correction))
+        return None
+
+    async def _hand_off(self, call: CallState, others: Sequence[CallState]) -> Handoff | None:
+        accepted: Handoff | str = "another call in the same turn did not succeed; see its result first"
+        if all(other.result and other.result.outcome in ("ok", "empty", "not_sent") for other in others):
+            accepted = await handoffs.accept(call.call.args, self.output, self.configuration.workspace)
+        if isinstance(accepted, Handoff):
+            return accepted
+        message = plain(f"The handoff was not accepted: {accepted}. Correct it and call `handoff` again.")
+        await self.leg.journal.append(CallAnswered(call=call.call.id, outcome="refused", message=message))
+        return None
+
+    def _seconds_left(self) -> float:
+        limits, turns = self.configuration.card.limits, self.step.turns[self.step.counted_from :]
+        if len(turns) >= limits.turns:
+            raise self._over("turns")
+        in_tools = sum(max((c.receipt.seconds for c in turn.calls if c.receipt), default=0) for turn in turns)
+        left = limits.seconds - in_tools - sum(turn.reply.seconds for turn in turns)
+        if left <= 0:
+            raise self._over("seconds")
+        return left
+
+    def _over(self, limit: str) -> StepFailed:
+        agent, value = self.configuration.agent, getattr(self.configuration.card.limits, limit)
+        return StepFailed(
+            f"{agent} reached its limit of {value:g} {limit} with no handoff. See `limits` in agents/{agent}.md."
+        )
+
+
+async def reply(
+    leg: Leg,
+    configuration: Configuration,
+    step: StepState,
+    request: ModelRequest,
+    seconds: float,
+    *,
+    rewrite: bool = False,
+) -> None:
+    """Ask the step's model, and commit its reply as the step's next turn."""
+    path, models = step.started.step, configuration.models
+    if leg.script and (replies := leg.script.replies.get(replies_key(leg.state, path))):
+        models = (replace(models[0], recording=Recording(replies, len(step.turns))),)
+
+    def record(answer: ModelReply, model: str, took: float) -> list[Entry]:
+        made = answer.message.calls[:MAX_CALLS]
+        taken = {call.call.provider_id for call in step.calls}
+        calls = []
+        for name, call in zip(leg.state.new_call_ids(len(made)), made, strict=True):
+            calls.append(
+                Call(
+                    id=name,
+                    name=plain(call.name),
+                    args=None if too_deep(call.args) else plain(call.args),
+                    provider_id="" if call.id in taken else call.id,
+                )
+            )
+            taken.add(call.id)
+        text, native = plain(answer.message.text), answer.message.native
+        entry = ModelReplied(
+            step=path,
+            model=model,
+            text=text,
+            calls=tuple(calls),
+            native=native,
+            seconds=took,
+            truncated=answer.truncated,
+            rewrite=rewrite,
+        )
+        return [entry]
+
+    await asking.ask(leg, path, configuration.actor, models, request, seconds, record)

@@ -1,0 +1,94 @@
+"""From a handoff to what is released: the answer template, the draft checks and the one rewrite."""
+
+from casework.agents import briefing, handoffs, history, loop
+from casework.agents.configuration import Configuration
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.sizes import request_bytes
+from casework.checks.barrier import Barrier, Objection
+from casework.checks.checkers import json_reply
+from casework.definitions import expressions
+from casework.errors import ExpressionError
+from casework.models.messages import ModelRequest, UserMessage
+from casework.store.entries import Drafted, Handoff, Statement
+from casework.store.state import StepState, within
+from casework.values import dumps
+
+
+class Blocked(Exception):
+    def __init__(self, objections: list[Objection]) -> None:
+        self.objections = objections
+
+
+def as_released(configuration: Configuration, handoff: Handoff) -> Handoff:
+    """With an `answer` template, the words come from the typed fields, and the model's own are dropped."""
+    template = configuration.card.answer
+    if template is None:
+        return handoff
+    try:
+        answer = expressions.render_text(template, {**configuration.actor.scope, "output": handoff.output})
+    except ExpressionError:  # its message could quote the output
+        raise StepFailed(
+            f"The `answer` of agents/{configuration.agent}.md could not be rendered from the output."
+        ) from None
+    sources = tuple(source for statement in handoff.established for source in statement.sources)
+    established = (Statement(statement=answer.strip(), sources=sources),) if sources else ()
+    return Handoff(summary=answer.strip(), output=handoff.output, established=established, artifacts=handoff.artifacts)
+
+
+async def release(leg: Leg, configuration: Configuration, barrier: Barrier, step: StepState, draft: Handoff) -> Handoff:
+    checks = await configuration.checks(leg, "answer")  # again, in case policy has changed since the step began
+    if not checks:
+        return draft
+    while True:
+        # A checked step's files stay private, and so does output that no schema, and so no check, expects.
+        draft = draft.model_copy(update={"artifacts": (), **({} if configuration.card.output else {"output": {}})})
+        if not step.drafts or step.drafts[-1].handoff != draft:
+            await leg.journal.append(Drafted(step=step.started.step, handoff=draft))
+        objections = await barrier.on_draft(checks, draft)
+        if not objections:
+            return draft
+        if not configuration.card.checks.rewrite or len(step.drafts) > 1:
+            raise Blocked(objections)
+        rewritten = await _rewrite(leg, configuration, step, draft, objections)
+        if rewritten is None or rewritten == draft:
+            raise Blocked(objections)
+        draft = rewritten
+
+
+async def _rewrite(
+    leg: Leg, configuration: Configuration, step: StepState, draft: Handoff, objections: list[Objection]
+) -> Handoff | None:
+    """One more reply, with no tools, from what the step has already seen."""
+    card, path = configuration.card, step.started.step
+    if not (step.turns and step.turns[-1].reply.rewrite):
+        form = "Reply with the corrected answer alone."
+        if card.output or draft.established:
+            form = f"Reply with only a JSON object, to this schema: {dumps(handoffs.spec(card.output).schema)}"
+        calls = [call for call in leg.state.current_calls() if within(call.step, path) and call.receipt]
+        results = [f"{call.call.name} {dumps(call.call.args)}: {history.result_text(call)}" for call in calls]
+        while True:
+            parts = [
+                step.started.task,
+                "\n".join(["## Your tool results", *results]),
+                f"## Your draft\n{dumps(draft.model_dump(mode='json', exclude_defaults=True))}",
+                "\n".join(["## Why it was not accepted", *(objection.reason for objection in objections)]),
+                f"Correct it from the results above. You have no tools now. {form}",
+            ]
+            instructions = f"{card.instructions}\n\n{briefing.GROUND_RULES}"
+            tokens = configuration.models[0].definition.reply_tokens
+            request = ModelRequest(instructions, step.started.task, [UserMessage("\n\n".join(parts))], [], tokens)
+            if request_bytes(request) <= configuration.window or not results:
+                break
+            del results[: len(results) // 4 + 1]
+        try:
+            await loop.reply(leg, configuration, step, request, card.limits.seconds, rewrite=True)
+        except StepFailed:
+            return None
+    reply = step.turns[-1].reply
+    args = next((call.args for call in reply.calls if call.name == handoffs.NAME), None) or json_reply(reply.text)
+    if reply.truncated or any(call.name != handoffs.NAME for call in reply.calls):
+        return None
+    if card.output is None and not (isinstance(args, dict) and "summary" in args):
+        return Handoff(summary=reply.text.strip()) if reply.text.strip() else None
+    accepted = await handoffs.accept(args, card.output, configuration.workspace)
+    return as_released(configuration, accepted) if isinstance(accepted, Handoff) else None

@@ -1,0 +1,35 @@
+"""How large a request is, with no tokenizer."""
+
+from casework.models.messages import AssistantMessage, Message, ModelRequest, ToolResult, UserMessage
+from casework.models.tokens import TOKENS_PER_IMAGE
+from casework.values import dumps
+
+BYTES_PER_TOKEN = 3
+"""For fitting a window. English runs at about four, and JSON and figures lower."""
+
+_FRAMING = 60  # roles, ids and brackets around each message, call and tool
+_PREAMBLE_TOKENS = 600  # what providers add to describe tool use
+
+
+def message_bytes(message: Message) -> int:
+    match message:
+        case UserMessage(text, images):
+            return _size(text) + len(images) * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
+        case AssistantMessage(text, calls, native):
+            return _size(text + (dumps(native) if native else "")) + sum(_size(c.name + dumps(c.args)) for c in calls)
+        case ToolResult(text=text):
+            return _size(text)
+
+
+def request_bytes(request: ModelRequest) -> int:
+    tools = sum(_size(spec.name + spec.description + dumps(spec.schema)) for spec in request.specs)
+    return _size(request.instructions) + tools + sum(map(message_bytes, request.messages))
+
+
+def most_tokens(request: ModelRequest) -> int:
+    """A bound for reserving spend: no tokenizer makes more than one token of a byte."""
+    return request_bytes(request) + _PREAMBLE_TOKENS
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace")) + _FRAMING

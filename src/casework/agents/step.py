@@ -1,0 +1,74 @@
+"""An agent's step, top to bottom: request checks → the loop, once for each section → draft checks → release."""
+
+from casework.agents.checking import barrier_for, caller_for
+from casework.agents.configuration import Configuration
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.loop import Loop
+from casework.agents.releasing import Blocked, as_released, release
+from casework.checks.barrier import Barrier, fallback
+from casework.definitions import expressions
+from casework.governance import approvals
+from casework.governance.calls import Caller
+from casework.governance.policy import Actor
+from casework.store.entries import Handoff, StepEnded, StepStarted
+from casework.store.state import StepState, within
+from casework.tools.names import wire_name
+
+
+async def run_agent(leg: Leg, path: str, agent: str, task: str, actor: Actor) -> StepEnded:
+    configuration = Configuration.of(leg, path, agent, actor)
+    checked = bool(await configuration.checks(leg, "answer"))
+    if path not in leg.state.steps:
+        described = configuration.described
+        await leg.journal.append(
+            StepStarted(step=path, type="agent", name=agent, task=task, configuration=described, checked=checked)
+        )
+    step = leg.state.steps[path]
+    barrier = barrier_for(leg, path, actor, step.started.task)
+    try:
+        if objections := await barrier.on_request(await configuration.checks(leg, "request")):
+            raise Blocked(objections)
+        draft = step.drafts[-1].handoff if step.drafts else await _work(leg, configuration, barrier, step, checked)
+        released = await release(leg, configuration, barrier, step, draft)
+    except Blocked as blocked:
+        text = fallback(blocked.objections, configuration.card.checks.fallback)
+        return StepEnded(step=path, status="blocked", handoff=Handoff(summary=text), error=text)
+    return StepEnded(step=path, status="completed", handoff=released)
+
+
+async def _work(leg: Leg, configuration: Configuration, barrier: Barrier, step: StepState, checked: bool) -> Handoff:
+    card, toolbox, path = configuration.card, configuration.toolbox, step.started.step
+    await toolbox.fill()
+    for call in leg.state.current_calls():
+        receipt = call.receipt
+        if receipt and within(call.step, path) and (receipt.tool, receipt.outcome) == ("skills.activate", "ok"):
+            toolbox.lend_skill(receipt.args["name"])
+    tools = {wire_name(name): tool for name, tool in {**toolbox.loaded, **toolbox.deferred}.items()}
+    caller = caller_for(leg, barrier, configuration.actor, tools, configuration.room, read_only=checked or step.checked)
+    if card.plan:
+        handoff = await _follow_plan(leg, configuration, caller, step)
+    else:
+        handoff = await Loop(leg, configuration, caller, step, card.output).run(step.started.task)
+    return as_released(configuration, handoff)
+
+
+async def _follow_plan(leg: Leg, configuration: Configuration, caller: Caller, step: StepState) -> Handoff:
+    """Each section has a new history, which starts from the last section's handoff."""
+    card, scope, handoff = configuration.card, configuration.actor.scope, None
+    for section in card.plan:
+        path, last = f"{step.started.step}/{section.id}", section is card.plan[-1]
+        if path not in leg.state.steps:
+            task = f"{step.started.task}\n\nDo only this part now: {expressions.render_text(section.task, scope)}"
+            await leg.journal.append(StepStarted(step=path, type="section", name=configuration.agent, task=task))
+        part = leg.state.steps[path]
+        if part.ended:
+            handoff = part.ended.handoff
+            continue
+        if section.approval and (refusal := await approvals.for_task(leg.journal, part, section.approval)):
+            raise StepFailed(f"The section '{section.id}' was not approved. {refusal}")
+        handoff = await Loop(leg, configuration, caller, part, card.output if last else None).run(
+            part.started.task, handoff
+        )
+        if not last:  # the last one's handoff is the step's, and may yet be withheld
+            await leg.journal.append(StepEnded(step=path, status="completed", handoff=handoff))
+    return handoff or Handoff()

@@ -1,0 +1,123 @@
+"""The tools that one step is offered, and the built-ins that depend on its card."""
+
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from typing import Any
+
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.scripted import with_script
+from casework.definitions.card import Card
+from casework.definitions.toolset import BUILT_IN, AgentDefinition, Effect, ToolsetBase
+from casework.errors import ToolError, unknown
+from casework.governance.policy import Actor, Allowed
+from casework.tools import ranking
+from casework.tools.base import Asserted
+from casework.tools.code import FunctionToolset
+from casework.tools.files import Files
+from casework.tools.names import wire_name
+from casework.tools.offered import Offered, Source
+from casework.tools.workspace import Workspace
+from casework.values import Json
+
+OPEN = ("files", "knowledge", "skills", "tools")
+"""The built-ins that are allowed without a policy rule."""
+
+SEARCH_HITS = 5
+_READS = ToolsetBase(effects={"*": "read"}, timeout_seconds=3600)  # reading a long scan has its own, tighter limits
+_FILES = ToolsetBase(effects={"*": "read", "write": "idempotent"}, timeout_seconds=3600)
+
+
+def patterns(card: Card) -> tuple[str, ...]:
+    """A card's own tools, and the built-ins that are offered because it names something for them to reach."""
+    implied = {"knowledge.search": card.knowledge, "skills.activate": card.skills, "tools.search": card.deferred_tools}
+    return (*card.tools, *(tool for tool, named in implied.items() if named))
+
+
+class Toolbox:
+    def __init__(self, leg: Leg, card: Card, actor: Actor, workspace: Workspace, room: int) -> None:
+        self._leg, self._card, self._actor, self._workspace, self._room = leg, card, actor, workspace, room
+        self._sources: dict[str, Source] = {}
+        self.loaded: dict[str, Offered] = {}
+        self.deferred: dict[str, Offered] = {}
+
+    async def fill(self) -> None:
+        self.loaded = await self._matching(patterns(self._card))
+        self.deferred = {
+            n: t for n, t in (await self._matching(self._card.deferred_tools)).items() if n not in self.loaded
+        }
+
+    async def search_tools(self, query: str) -> Json:
+        """Find tools in the index by what they do, in plain words, or by name. Those found can then be called."""
+        texts = {name: ranking.search_text(name, tool.tool) for name, tool in self.deferred.items()}
+        named = [name for name in self.deferred if query.strip() in (name, wire_name(name))]
+        found = named or ranking.rank(query, texts, SEARCH_HITS)
+        return [{"name": wire_name(name), "about": self.deferred[name].tool.description[:100]} for name in found]
+
+    async def activate_skill(self, name: str) -> Json:
+        """Load a skill's instructions, and put its files in the workspace."""
+        if name not in self._card.skills:
+            raise ToolError(unknown("skill", name, self._card.skills))
+        files = [path for path in self.lend_skill(name) if not path.endswith("/SKILL.md")]
+        body = self._leg.release.skills[name].body
+        return Asserted({"skill": name, "instructions": body, "folder": f"skills/{name}", "files": files})
+
+    def lend_skill(self, name: str) -> list[str]:
+        files = {f"skills/{name}/{path}": data for path, data in self._leg.release.skills[name].files.items()}
+        self._workspace.lent.update(files)
+        return list(files)
+
+    async def run_shell(self, command: str) -> Json:
+        """Run a shell command in a sandbox, in the workspace. Only this step's folder can be written to."""
+        from casework.tools.shell import run_command
+
+        workspace, sandbox = self._workspace, self._card.sandbox
+        network = sandbox.network and isinstance((await self._leg.rules()).on(self._actor, "network"), Allowed)
+        files = {path: await workspace.content(path) for path in workspace.paths}
+        result = await run_command(command, files=files, folder=workspace.step, sandbox=sandbox, network=network)
+        written = await workspace.write(result.written) if result.written else []
+        return Asserted(
+            {**{k: v for k, v in vars(result).items() if v is not None and k != "written"}, "written": written}
+        )
+
+    async def _matching(self, wanted: Iterable[str]) -> dict[str, Offered]:
+        found: dict[str, Offered] = {}
+        for pattern in wanted:
+            toolset, _, glob = pattern.partition(".")
+            for name in [n for n in (*BUILT_IN, *self._leg.release.toolsets) if fnmatchcase(n, toolset)]:
+                source = self._sources[name] = self._sources.get(name) or self._source(name)
+                try:
+                    listing = await source.toolset.listing()
+                except ToolError as error:
+                    raise StepFailed(f"The tools of '{name}' could not be listed: {error}") from None
+                tools = [tool for tool in listing.tools.values() if tool.name == glob or fnmatchcase(tool.name, glob)]
+                if not tools and "*" not in pattern and not self._leg.script:
+                    cause = listing.problems.get(glob) or unknown("tool", glob, listing.tools)
+                    raise StepFailed(f"{pattern} is not available: {cause}")
+                found |= {f"{name}.{tool.name}": Offered(f"{name}.{tool.name}", tool, source) for tool in tools}
+        return found
+
+    def _source(self, name: str) -> Source:
+        leg = self._leg
+        definition = leg.release.toolsets.get(name)
+        if name == "cases" or isinstance(definition, AgentDefinition):
+            source = leg.handed_down(leg, name, self._actor, self._workspace)
+        else:
+            source = Source(leg.equipment.toolset(name), definition) if definition else self._built_in(name)
+        return with_script(name, source, leg.script, leg.state) if leg.script else source
+
+    def _built_in(self, name: str) -> Source:
+        card = self._card
+        if name == "shell":
+            # Offline, a command changes only the workspace, all at once, so it can safely run again after a crash.
+            effect: Effect = "write" if card.sandbox.network else "idempotent"
+            definition = ToolsetBase(effects={"*": effect}, timeout_seconds=min(card.sandbox.seconds + 60, 86400))
+            return Source(FunctionToolset({"run": self.run_shell}), definition, inward=not card.sandbox.network)
+        functions: dict[str, Callable[..., Any]]
+        if name == "files":
+            files = Files(self._workspace, self._room, images=card.images)
+            functions = {tool: getattr(files, tool) for tool in BUILT_IN["files"]}
+        elif name == "knowledge":
+            functions = {"search": self._leg.equipment.library(card.knowledge).search}
+        else:
+            functions = {"activate": self.activate_skill} if name == "skills" else {"search": self.search_tools}
+        return Source(FunctionToolset(functions), _FILES if name == "files" else _READS, open=True, inward=True)

@@ -1,0 +1,1 @@
+"""The ledger, the checkers and the barrier."""

@@ -1,0 +1,56 @@
+"""A source counts only if the runtime finds it: a passage on an input page, or a receipt of this revision."""
+
+import re
+import unicodedata
+
+from casework.checks import ledger
+from casework.store.entries import Handoff, Source
+from casework.tools.workspace import Workspace, is_input
+
+_PUNCTUATION = str.maketrans("‘’“”‐‑‒–—−", "''\"\"------", "\u00ad\u0002\ufffe\u200b")
+
+
+async def unfound(handoff: Handoff, workspace: Workspace) -> list[str]:
+    """What is wrong with each source that cannot be found."""
+    sources = [source for statement in handoff.established for source in statement.sources]
+    return [problem for source in sources if (problem := await _problem(source, workspace))]
+
+
+async def _problem(source: Source, workspace: Workspace) -> str | None:
+    if source.receipt is not None:
+        receipts = ledger.receipts(workspace.journal.state, workspace.step)
+        receipt = next((receipt for receipt in receipts if receipt.id == source.receipt), None)
+        if receipt is None:
+            return f"there is no receipt '{source.receipt}' in this work"
+        return (
+            None
+            if receipt.origin == "observed"
+            else f"receipt '{receipt.id}' holds what an agent wrote, which is no source"
+        )
+    path, number = source.file or "", source.page or 0
+    if path not in workspace.stored or not is_input(path):
+        return f"'{path}' is not an input file, and only those can be quoted"
+    pages = await workspace.pages(path)
+    if not 1 <= number <= len(pages):
+        return f"{path} has no page {number}"
+    if pages[number - 1].status == "unreadable":
+        return f"page {number} of {path} is unreadable, so nothing can be quoted from it"
+    if not quoted(source.quote or "", pages[number - 1].text):
+        return f"page {number} of {path} does not say {source.quote!r}; copy the words exactly"
+    return None
+
+
+def quoted(quote: str, page: str) -> bool:
+    """Forgives case, white space and hyphenation. A number must match whole: 100 is not in 1,000 or -100."""
+    wanted = _normal(quote)
+    if not any(character.isalnum() for character in wanted):
+        return False
+    before = r"(?<!\d)(?<!\d[.,])(?<!-)" if wanted[0].isdigit() else ""
+    after = r"(?![.,]?\d)" if wanted[-1].isdigit() else ""
+    return re.search(before + re.escape(wanted) + after, _normal(page)) is not None
+
+
+def _normal(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text.translate(_PUNCTUATION)).casefold()
+    text = re.sub(r"(?<=[^\W\d])\s*-\s*(?=[^\W\d])|(?<=\s)-(?=\s)", "", text)
+    return re.sub(r"\s+", "", re.sub(r"(?<=\d)\s+(?=\d)", "|", text))

@@ -1,0 +1,83 @@
+"""The evidence that checks see, read from the journal. It holds this turn or this revision, and nothing staler."""
+
+import json
+from collections.abc import Iterator
+
+from casework.store.entries import Handoff, Receipt
+from casework.store.journal import Journal
+from casework.store.state import Approval, State, within
+from casework.values import Json, JsonObject
+
+MAX_BYTES = 100 * 1024 * 1024
+
+
+def blank() -> JsonObject:
+    lists = ("established", "unresolved", "receipts", "approvals", "handoffs")
+    return {"request": "", "draft": "", "output": {}, "call": None, **{name: [] for name in lists}}
+
+
+def receipts(state: State, step: str) -> Iterator[Receipt]:
+    """The receipts that a step may rest on: its own, and those of steps that are not private."""
+    for call in state.current_calls():
+        if call.receipt and (within(call.step, step) or not state.is_private(call.step)):
+            yield call.receipt
+
+
+async def evidence(
+    journal: Journal, step: str, request: str, *, draft: Handoff | None = None, call: JsonObject | None = None
+) -> JsonObject:
+    state, found = journal.state, list(receipts(journal.state, step))
+    if sum(receipt.artifact.size for receipt in found if receipt.artifact) > MAX_BYTES:
+        raise ValueError(f"the evidence is over {MAX_BYTES >> 20} MB")
+    parts = {
+        "request": request,
+        "call": call,
+        "receipts": [shown(receipt, await data_of(journal, receipt)) for receipt in found],
+        "approvals": [decision(approval) for approval in state.current_approvals()],
+        "handoffs": [
+            {"step": path, **handoff.model_dump(mode="json", exclude_none=True)} for path, handoff in state.handoffs()
+        ],
+    }
+    if draft:
+        fields = draft.model_dump(mode="json", include={"established", "unresolved"}, exclude_none=True)
+        parts |= {"draft": draft.summary, "output": draft.output, **fields}
+    return blank() | parts
+
+
+async def data_of(journal: Journal, receipt: Receipt) -> Json:
+    return json.loads(await journal.fetch(receipt.artifact.blob)) if receipt.artifact else receipt.data
+
+
+def shown(receipt: Receipt, data: Json) -> JsonObject:
+    """What an agent authored is put under `asserted`, so that no check mistakes it for something observed."""
+    return {
+        **receipt.model_dump(include={"id", "tool", "args", "outcome", "error", "origin"}),
+        "data": {"asserted": data} if receipt.origin == "asserted" else data,
+    }
+
+
+def decision(approval: Approval) -> JsonObject:
+    asked = approval.request
+    return {
+        "id": asked.id,
+        "step": asked.step,
+        "tool": asked.tool,
+        "args": approval.args,
+        "group": asked.requirements[0].group,
+        "status": approval.status,
+        "by": [decided.by.name for decided in approval.decisions if decided.by],
+    }
+
+
+def observed(value: Json) -> Iterator[Json]:
+    """Every key and plain value in a result, less what stands under `asserted`."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if key != "asserted":
+                yield key
+                yield from observed(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from observed(item)
+    else:
+        yield value

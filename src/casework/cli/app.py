@@ -1,0 +1,90 @@
+"""The command tree, the options that every command takes, and how errors end a command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from casework.cli import asks, audit, cases, examples, inbox, project, runs, scenarios
+from casework.cli.invocation import Invocation
+from casework.errors import CaseworkError
+
+app = typer.Typer(
+    help="Teams of AI agents over batches of documents: no action without authority, no answer without evidence, "
+    "nothing lost in a crash.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(examples.app)
+app.add_typer(project.app)
+app.add_typer(runs.top)
+app.add_typer(asks.app)
+app.add_typer(runs.app, name="runs")
+app.add_typer(cases.app, name="cases")
+app.add_typer(inbox.approvals, name="approvals")
+app.add_typer(inbox.effects, name="effects")
+app.add_typer(project.tools, name="tools")
+app.add_typer(scenarios.app)
+app.add_typer(audit.app, name="audit")
+app.add_typer(audit.keys, name="keys")
+
+_FLAGS, _WITH_VALUE = ("--json",), ("-C", "--as")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"casework {version('casework')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option("-C", metavar="DIR", help="The project folder.")] = Path(),
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")] = False,
+    name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="The person who is acting.")] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    context.ensure_object(Invocation).configure(folder, json, name)
+
+
+def run(arguments: Sequence[str]) -> int:
+    invocation = Invocation()
+    try:
+        app(_shared_options_first(arguments), prog_name="casework", obj=invocation)
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (CaseworkError, OSError) as error:
+        invocation.fail(str(error))
+        return getattr(error, "exit_code", 1)
+    return 0
+
+
+def _shared_options_first(arguments: Sequence[str]) -> list[str]:
+    """`-C`, `--json` and `--as` may stand anywhere."""
+    shared: list[str] = []
+    rest: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument == "--":
+            rest += [argument, *remaining]
+        elif argument in _WITH_VALUE and (value := next(remaining, None)) is not None:
+            shared += [argument, value]
+        elif argument in _FLAGS or argument.partition("=")[0] in _WITH_VALUE:
+            shared.append(argument)
+        else:
+            rest.append(argument)
+    return shared + rest

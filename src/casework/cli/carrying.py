@@ -1,0 +1,99 @@
+"""Carrying runs on until they end or pause, with live progress, and stopping cleanly on Ctrl-C."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsedColumn
+from rich.progress import Progress as Bar
+
+from casework.cli import display
+from casework.cli.invocation import INTERRUPTED, Invocation
+from casework.errors import StoreError
+from casework.service import runs, watching
+from casework.service.deployment import Deployment
+
+
+@contextmanager
+def stop_requests() -> Iterator[asyncio.Event]:
+    """Set by Ctrl-C or SIGTERM. A second one exits at once, which is as safe as a crash."""
+    asked, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def handle(*_: object) -> None:
+        if asked.is_set():
+            os._exit(INTERRUPTED)
+        loop.call_soon_threadsafe(asked.set)
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield asked
+    finally:
+        if not asked.is_set():
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+async def carry_on(
+    invocation: Invocation, deployment: Deployment, started: Sequence[str], *, children: bool = True
+) -> None:
+    async def watch() -> None:
+        with _progress() as report:
+            for run in started:
+                # Where other workers do the work, there is no need to stay for a child that was left running.
+                await watching.settle(
+                    deployment, invocation.acting, run, report, children=children and deployment.worker is not None
+                )
+
+    resume = "\n".join(f"  {invocation.command} runs resume {run}" for run in started)
+    with stop_requests() as stop:
+        watcher, stopped = asyncio.create_task(watch()), asyncio.create_task(stop.wait())
+        await asyncio.wait([watcher, stopped], return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if watcher.done():
+            try:
+                return watcher.result()
+            except StoreError as error:
+                raise StoreError(f"{error}\nNothing is lost. To go on:\n{resume}") from None
+        watcher.cancel()
+        await asyncio.wait([watcher])
+        if deployment.worker is None:
+            invocation.fail(f"Stopped watching. The workers carry on. To watch again:\n{resume}")
+        else:
+            for run in started:
+                await runs.interrupt(deployment, invocation.acting, run)
+            invocation.fail(f"Stopping once the calls in flight have finished. Nothing is lost. To go on:\n{resume}")
+        raise typer.Exit(INTERRUPTED)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[watching.Progress], None]]:
+    """A bar on a terminal. Elsewhere, only a line when there is news that a log should keep."""
+    console, said = display.console(errors=True), set[str]()
+    columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    bar = Bar(*columns, console=console, transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False)
+    task = bar.add_task("", visible=False)
+
+    def report(progress: watching.Progress) -> None:
+        news = [
+            f"Working on the child run {child}." for child in progress.children if not progress.cases or len(said) < 3
+        ]
+        for line in [*news, *([f"Waiting: {progress.waiting}."] if progress.waiting else [])]:
+            if line not in said:
+                said.add(line)
+                console.print(display.printable(line), style="dim", soft_wrap=True)
+        cases = {status: number for status, number in progress.cases.items() if status != "staged"}
+        left = sum(cases.get(status, 0) for status in ("queued", "running", "waiting"))
+        text = ", ".join(f"{number:,} {status}" for status, number in sorted(cases.items()) if status != "queued")
+        bar.update(
+            task, total=sum(cases.values()), completed=sum(cases.values()) - left, description=text, visible=bool(cases)
+        )
+
+    if bar.disable:
+        yield report
+    else:
+        with bar:
+            yield report

@@ -1,0 +1,44 @@
+"""`cases …`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from casework.cli.invocation import Invocation, exit_for
+from casework.cli.runs import Run, carry
+
+if TYPE_CHECKING:
+    from casework.service.deployment import Acting, Deployment
+
+app = typer.Typer(help="Look at one case, or give it the file that arrived.", no_args_is_help=True)
+
+
+@app.command()
+def show(context: typer.Context, run: Run, case: str) -> None:
+    """Show what was observed, asserted, decided and sent in a case."""
+    from casework.cli import reports
+    from casework.service import cases
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(cases.show_case, run, case), reports.case)
+
+
+@app.command()
+def add(
+    context: typer.Context, run: Run, case: str, files: Annotated[list[Path], typer.Argument(metavar="FILE...")]
+) -> None:
+    """Add files to a case, and review that case again."""
+    from casework.service import cases
+
+    invocation = Invocation.of(context)
+    paths = [invocation.path(file) for file in files]
+
+    async def start(deployment: "Deployment", acting: "Acting") -> str:
+        found, added = await cases.add_files(deployment, acting, run, case, paths)
+        if not added:
+            print("The case already holds these files, so nothing changed.", file=sys.stderr)
+        return found
+
+    raise exit_for(carry(invocation, start))

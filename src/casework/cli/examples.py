@@ -1,0 +1,5 @@
+"""`demo` and `init`"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,119 @@
+"""`approvals …` and `effects …`"""
+
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from casework.cli.invocation import Invocation
+from casework.errors import CaseworkError, Conflict, NotFound, UsageError
+
+approvals = typer.Typer(help="Decide the calls and tasks that wait for a person.", no_args_is_help=True)
+effects = typer.Typer(help="Settle the writes whose outcome is unknown.", no_args_is_help=True)
+
+Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
+
+
+def _settle(invocation: Invocation, ids: list[str], use_case: Callable[..., Awaitable[dict[str, Any]]]) -> None:
+    """Act on each id, then carry on the runs. One that is refused does not stop the others."""
+    from casework.cli import reports
+    from casework.cli.carrying import carry_on
+    from casework.cli.display import say
+    from casework.service.views import show_run
+
+    done, refused = [], []
+
+    async def work() -> list[dict[str, Any]]:
+        async with invocation.deployment(publish=True) as deployment:
+            for name in dict.fromkeys(ids):
+                try:
+                    done.append(await use_case(deployment, invocation.acting, name))
+                except (Conflict, NotFound) as error:
+                    refused.append(str(error))
+            runs = list(dict.fromkeys(item["run"] for item in done))
+            await carry_on(invocation, deployment, runs)
+            return [] if invocation.json else [await show_run(deployment, invocation.acting, run) for run in runs]
+
+    runs = invocation.wait(work())
+
+    def show(items: list[dict[str, Any]]) -> None:
+        for item in items:
+            status = item.get("status", "resolved")
+            say(
+                f"{item['id']}: {'your approval is recorded, and another is needed' if status == 'pending' else status}"
+            )
+        for run in runs:
+            say()
+            reports.run(run, invocation.command)
+
+    if done:
+        invocation.show(done, show)
+    if refused:
+        raise CaseworkError("\n".join(refused))
+
+
+@approvals.command("list")
+def list_approvals(context: typer.Context) -> None:
+    """List the pending approvals, oldest first."""
+    from casework.cli import reports
+    from casework.service import inbox
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(inbox.list_approvals), reports.approvals)
+
+
+@approvals.command()
+def approve(
+    context: typer.Context,
+    ids: Ids,
+    args: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Approve these arguments in place of the proposed ones.")
+    ] = None,
+) -> None:
+    """Approve, and carry the run on."""
+    from casework.service import inbox
+
+    try:
+        edited = None if args is None else json.loads(args)
+    except (ValueError, RecursionError):
+        edited = None
+    if args is not None and (not isinstance(edited, dict) or len(ids) > 1):
+        raise UsageError("""--args takes one JSON object, like '{"amount": 20}', for one approval.""")
+    _settle(Invocation.of(context), ids, partial(inbox.decide, decision="approve", args=edited))
+
+
+@approvals.command()
+def reject(
+    context: typer.Context, ids: Ids, reason: Annotated[str | None, typer.Option(help="The agent is told this.")] = None
+) -> None:
+    """Reject, and carry the run on."""
+    from casework.service import inbox
+
+    _settle(Invocation.of(context), ids, partial(inbox.decide, decision="reject", reason=reason))
+
+
+@effects.command("list")
+def list_effects(context: typer.Context) -> None:
+    """List the writes that may or may not have happened."""
+    from casework.cli import reports
+    from casework.service import inbox
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(inbox.list_effects), reports.effects)
+
+
+@effects.command()
+def resolve(
+    context: typer.Context,
+    ids: Ids,
+    happened: Annotated[bool, typer.Option("--happened", help="It did. The case goes on.")] = False,
+    did_not: Annotated[bool, typer.Option("--did-not-happen", help="It did not. It is sent again.")] = False,
+) -> None:
+    """Say whether a write happened, and carry the run on."""
+    from casework.service import inbox
+
+    if happened == did_not:
+        raise UsageError("Give either --happened or --did-not-happen.")
+    _settle(Invocation.of(context), ids, partial(inbox.resolve, happened=happened))

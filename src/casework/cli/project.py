@@ -1,0 +1,174 @@
+"""`validate`, `lock`, `read` and `tools list`: the commands that need no database."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from casework.cli.invocation import Invocation
+from casework.errors import UsageError, unknown
+
+if TYPE_CHECKING:
+    from casework.agents.equipment import Equipment
+    from casework.service.project import Authority
+
+app = typer.Typer()
+tools = typer.Typer(help="See the project's tools.", no_args_is_help=True)
+
+
+@asynccontextmanager
+async def _equipment(invocation: Invocation) -> AsyncIterator["Equipment"]:
+    from casework.agents.runtime import Runtime
+    from casework.definitions.folder import read_folder
+
+    runtime = Runtime(invocation.env, invocation.folder)
+    try:
+        yield runtime.equipment(invocation.acting.organization, read_folder(invocation.folder), complete=False)
+    finally:
+        await runtime.close()
+
+
+def _row(authority: "Authority") -> dict[str, Any]:
+    return {
+        "tool": authority.tool,
+        "effect": authority.effect,
+        "ruling": authority.standing.ruling,
+        "notes": authority.standing.notes,
+    }
+
+
+@app.command()
+def validate(context: typer.Context) -> None:
+    """Check the project, and show what each agent may do, must ask for, and is denied."""
+    from casework.cli.display import say, table
+    from casework.definitions.folder import read_scenarios
+    from casework.definitions.references import warnings
+    from casework.service import project
+
+    invocation = Invocation.of(context)
+
+    async def work() -> dict[str, Any]:
+        async with _equipment(invocation) as equipment:
+            release, found = equipment.release, await project.validate(equipment, scripts=True)
+        read_scenarios(invocation.folder)
+        rows = project.authority(release, found)
+
+        def tools_of(holder: str) -> list[dict[str, Any]]:
+            return [_row(row) for row in rows if row.holder == holder]
+
+        unloaded = [
+            f"tools/{name}.yaml:1: {tool}: {why}"
+            for name, listing in found.items()
+            for tool, why in listing.problems.items()
+        ]
+        return {
+            "release": release.digest,
+            "agents": {
+                n: {"tools": tools_of(f"agent:{n}"), "checks": project.checks_of(release, n)} for n in release.cards
+            },
+            "workflows": {name: {"tools": tools_of(f"workflow:{name}")} for name in release.workflows},
+            "warnings": [*warnings(release), *unloaded],
+        }
+
+    def show(report: dict[str, Any]) -> None:
+        rows = []
+        for name, holder in [
+            *report["agents"].items(),
+            *((f"workflow {n}", w) for n, w in report["workflows"].items()),
+        ]:
+            own = [(t["tool"], t["effect"], t["ruling"], "; ".join(t["notes"])) for t in holder["tools"]]
+            own += [
+                (f"its {place}", "", "checked", ", ".join(names)) for place, names in holder.get("checks", {}).items()
+            ]
+            own = own or [("no tools", "", "", "")] * (name in report["agents"])
+            rows += [(name if index == 0 else "", *row) for index, row in enumerate(own)]
+        if rows:
+            table(["Who", "What", "Effect", "Policy", "Terms"], rows)
+        for warning in report["warnings"]:
+            say(warning, "yellow")
+        say(f"The project is valid. Its release is {report['release'][:19]}.")
+
+    invocation.show(invocation.wait(work()), show)
+
+
+@app.command()
+def lock(context: typer.Context) -> None:
+    """Pin every check's files by hash in casework.lock."""
+    from casework.cli.display import say
+    from casework.service import project
+
+    invocation = Invocation.of(context)
+
+    async def work() -> list[str]:
+        async with _equipment(invocation) as equipment:
+            await project.validate(equipment)
+            return project.write_lock(invocation.folder, equipment.release)
+
+    changed = invocation.wait(work())
+    invocation.show(
+        {"pinned": changed},
+        lambda _: say(f"Pinned {', '.join(changed)}." if changed else "Every check was already pinned."),
+    )
+
+
+@app.command()
+def read(context: typer.Context, file: Path) -> None:
+    """Show a file's pages as an agent will get them."""
+    from casework.cli.display import say
+    from casework.service.reading import read_file
+
+    def show(document: dict[str, Any]) -> None:
+        for page in document["pages"]:
+            say(f"── page {page['number']}{' of ' + page['part'] if 'part' in page else ''}: {page['status']}", "bold")
+            say(page.get("reason") or page["text"])
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.wait(read_file(invocation.path(file))), show)
+
+
+@tools.command("list")
+def list_tools(
+    context: typer.Context,
+    agent: Annotated[str | None, typer.Option(help="Show policy's ruling for this agent.")] = None,
+) -> None:
+    """List every tool with its classification, and the server's own hint as a suggestion."""
+    from casework.cli.display import table
+    from casework.service import project
+
+    invocation = Invocation.of(context)
+
+    async def work() -> list[dict[str, Any]]:
+        async with _equipment(invocation) as equipment:
+            await project.validate(equipment)
+            release, found = equipment.release, await project.listings(equipment, connect=True)
+        if agent and agent not in release.cards:
+            raise UsageError(unknown("agent", agent, release.cards))
+        on_card = {row.tool for row in project.authority(release, found) if row.holder == f"agent:{agent}"}
+        rows = [
+            project.authority_of(release, found, f"agent:{agent or ''}", tool)
+            for tool in project.expand(("*.*",), found)
+        ]
+        return [
+            *({**_row(row), "hint": row.hint, **({"on_card": row.tool in on_card} if agent else {})} for row in rows),
+            *(
+                {"tool": f"{name}.{tool}", "problem": why}
+                for name, listing in found.items()
+                for tool, why in listing.problems.items()
+            ),
+        ]
+
+    def cells(tool: dict[str, Any]) -> tuple[str | None, ...]:
+        if "problem" in tool:
+            return tool["tool"], None, "failed", tool["problem"]
+        hint = [f"the server suggests {tool['hint']}"] if tool["hint"] not in (None, tool["effect"]) else []
+        return (
+            tool["tool"],
+            tool["effect"],
+            tool["ruling"],
+            "; ".join([*tool["notes"], *["not on the card"] * (not tool.get("on_card", True)), *hint]),
+        )
+
+    heading = ["Tool", "Effect", f"For {agent or 'any agent'}", "Notes"]
+    invocation.show(invocation.wait(work()), lambda rows: table(heading, map(cells, rows)))

@@ -1,0 +1,149 @@
+"""How a run, a case, an answer and the inbox look to a person."""
+
+from collections import Counter
+
+from casework.cli.display import arguments, brief, cost, count, say, table
+from casework.values import JsonObject
+
+LISTED = 20
+
+
+def run(shown: JsonObject, command: str, *, every_case: bool = False) -> None:
+    say(
+        f"{shown['id']}  {shown.get('workflow') or shown.get('agent')}  {shown['status']}  {cost(shown)}".strip(),
+        "bold",
+    )
+    if shown["error"]:
+        say(shown["error"], "red")
+    if shown["steps"]:
+        say()
+        _steps(shown["steps"])
+    if shown["cases"]:
+        _cases(shown["cases"], every_case)
+    if "would_send" in shown:
+        say(f"\nA dry run: nothing was sent. A real run would send {count(len(shown['would_send']), 'write')}.")
+        if shown["would_send"]:
+            table(
+                ["Case", "Tool", "Arguments"],
+                ((c["case"], c["tool"], arguments(c["args"])) for c in shown["would_send"]),
+            )
+    if estimate := shown.get("estimate"):
+        price = (
+            "an unknown amount, as the model has no price"
+            if estimate["usd"] is None
+            else f"about ${estimate['usd']:,.2f}"
+        )
+        say(f"\nAt the rate of these {len(shown['cases'])}, all {estimate['cases']:,} cases would cost {price}.")
+    if advice := _next(shown, command):
+        say(f"\n{advice}")
+
+
+def _steps(steps: dict[str, JsonObject]) -> None:
+    rows = (
+        (
+            name,
+            step["status"] + " (out of date)" * step.get("out_of_date", False),
+            brief(step.get("error") or step["summary"], 400),
+            cost(step),
+        )
+        for name, step in steps.items()
+    )
+    table(["Step", "Status", "Summary", "Cost"], rows)
+
+
+def _cases(cases: list[JsonObject], every_case: bool) -> None:
+    """The usual outcome is counted, and the exceptions are listed."""
+    tally = Counter(case["outcome"] or case["status"] for case in cases)
+    say(f"\n{count(len(cases), 'case')}: {', '.join(f'{n:,} {label}' for label, n in tally.most_common(8))}")
+    usual = tally.most_common(1)[0][0]
+    listed = cases
+    if len(cases) > LISTED and not every_case:
+        listed = [case for case in cases if case["status"] != "completed" or (case["outcome"] or "completed") != usual]
+    shown = listed if every_case else listed[:LISTED]
+    if shown:
+        table(
+            ["Case", "Status", "Outcome", "Latest", "Cost"],
+            ((c["id"], c["status"], c["outcome"], _latest(c), cost(c)) for c in shown),
+        )
+    if len(shown) < len(cases):
+        say(f"{len(cases) - len(shown):,} more are listed with --all.", "dim")
+
+
+def _latest(case: JsonObject) -> str:
+    summaries = [step["summary"] for step in case["steps"].values() if step["summary"]]
+    return brief(case["error"] or (summaries[-1] if summaries else case.get("waiting")))
+
+
+def _next(shown: JsonObject, command: str) -> str | None:
+    if shown["status"] in ("partial", "failed"):
+        return f"To try the failures again: {command} runs retry {shown['id']}"
+    if shown["status"] != "paused":
+        return None
+    reasons = Counter(case["waiting"] for case in shown["cases"] if case.get("waiting"))
+    if shown.get("waiting") not in (None, "waiting for its cases") and shown["waiting"] not in reasons:
+        reasons[shown["waiting"]] = 0
+    lines = [f"{count(n, 'case')} paused: {why}." if n else f"Paused: {why}." for why, n in reasons.most_common(5)]
+    deciding = all(why.startswith("waiting for") for why in reasons)
+    return "\n".join(
+        [*lines, f"Next: {command} approvals list" if deciding else f"Then: {command} runs resume {shown['id']}"]
+    )
+
+
+def case(shown: JsonObject) -> None:
+    revision = f"revision {shown['revision']}" if shown.get("revision", 1) > 1 else ""
+    parts = f"Case {shown['id']}", shown["status"], shown["outcome"], revision, cost(shown)
+    say("  ".join(filter(None, parts)), "bold")
+    if note := shown["error"] or shown.get("waiting"):
+        say(note)
+    say()
+    timeline(shown.get("timeline", []))
+
+
+def timeline(events: list[JsonObject]) -> None:
+    def what(event: JsonObject) -> str:
+        detail = event["detail"]
+        extra = f" ({arguments(detail['args'])})" if detail.get("args") else ""
+        return brief(f"{event['text']}{extra} {detail.get('reason') or ''}", 400)
+
+    table(["Step", "Origin", "What"], ((event["step"], event["origin"], what(event)) for event in events))
+
+
+def answer(shown: JsonObject, command: str) -> None:
+    if shown["answer"]:
+        say(shown["answer"])
+    for source in shown["sources"]:
+        place = (
+            f"{source['file']}, page {source['page']}: “{brief(source['quote'], 100)}”"
+            if "file" in source
+            else f"receipt {source['receipt']}"
+        )
+        say(f"  source: {place}", "dim")
+    if shown["status"] == "blocked":
+        say(f"Blocked by a check. An admin can see why: {command} audit reveal {shown['run']}", "red")
+    elif shown["status"] == "failed":
+        say(f"Failed: {shown['error']}", "red")
+    elif shown["status"] != "answered":
+        say(f"{shown['run']} is {shown['status']}: {shown['waiting']}.", "yellow")
+
+
+def approvals(pending: list[JsonObject]) -> None:
+    def action(approval: JsonObject) -> str:
+        if approval["tool"] is None:
+            return str(approval["task"])
+        note = " [a checked step: arguments withheld]" if "withheld" in approval else ""
+        return f"{approval['tool']}({arguments(approval['args'])}){note}"
+
+    def who(approval: JsonObject) -> str:
+        so_far = f" ({len(approval['approved_by'])} of {approval['approvers']})" if approval["approvers"] > 1 else ""
+        return f"{approval['group']}{so_far}"
+
+    if not pending:
+        return say("Nothing waits for approval.")
+    return table(["Id", "Case", "Proposed", "Decided by"], ((a["id"], a["case"], action(a), who(a)) for a in pending))
+
+
+def effects(unknown: list[JsonObject]) -> None:
+    if not unknown:
+        return say("No effect has an unknown outcome.")
+    rows = ((e["id"], e["case"], f"{e['tool']}({arguments(e['args'])})", e["error"]) for e in unknown)
+    return table(["Id", "Case", "Call", "Why it is unknown"], rows)

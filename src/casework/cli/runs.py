@@ -1,0 +1,140 @@
+"""`run`, `worker` and `runs …`"""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from casework.cli.invocation import Invocation, exit_for
+from casework.errors import UsageError
+
+if TYPE_CHECKING:
+    from casework.service.deployment import Acting, Deployment
+
+top = typer.Typer()
+app = typer.Typer(help="Look at runs, and resume, retry or cancel them.", no_args_is_help=True)
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `last`.")]
+Model = Annotated[str | None, typer.Option(help="Run every agent on this model: an alias, or provider:name.")]
+
+
+def carry(invocation: Invocation, start: Callable[["Deployment", "Acting"], Awaitable[str]]) -> str:
+    """Do something to a run, carry it on until it ends or pauses, show it, and give its status."""
+    from casework.cli import reports
+    from casework.cli.carrying import carry_on
+    from casework.service.views import show_run
+
+    async def work() -> dict[str, Any]:
+        async with invocation.deployment(publish=True) as deployment:
+            run = await start(deployment, invocation.acting)
+            await carry_on(invocation, deployment, [run])
+            return await show_run(deployment, invocation.acting, run)
+
+    shown = invocation.wait(work())
+    invocation.show(shown, lambda value: reports.run(value, invocation.command))
+    return str(shown["status"])
+
+
+@top.command()
+def run(
+    context: typer.Context,
+    workflow: str,
+    source: Annotated[Path | None, typer.Option("--input", help="A folder, a zip or a manifest.")] = None,
+    param: Annotated[list[str] | None, typer.Option(metavar="K=V", help="A parameter of the workflow.")] = None,
+    model: Model = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Send no write, and list what would be sent.")] = False,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Try the first N cases, and estimate the whole cost.")
+    ] = None,
+) -> None:
+    """Run a workflow until it ends or pauses."""
+    from functools import partial
+
+    from casework.definitions.folder import require_project
+    from casework.service import runs
+
+    invocation = Invocation.of(context)
+    require_project(invocation.folder)
+    for pair in param or ():
+        if "=" not in pair:
+            raise UsageError(f"--param takes NAME=VALUE, and got '{pair}'.")
+    params = dict(pair.split("=", 1) for pair in param or ())
+    path = source and invocation.path(source)
+    start = partial(
+        runs.start, workflow=workflow, source=path, params=params, model=model, dry_run=dry_run, limit=limit
+    )
+    raise exit_for(carry(invocation, start))
+
+
+@top.command()
+def worker(context: typer.Context) -> None:
+    """Work on the database's runs until stopped. Needs no project folder."""
+    from casework.cli.carrying import stop_requests
+
+    invocation = Invocation.of(context)
+    invocation.env.setdefault("CASEWORK_LOG", "info")
+
+    async def work() -> None:
+        with stop_requests() as stop:
+            async with invocation.deployment() as deployment:
+                await deployment.scheduler(standing=True)
+                await stop.wait()
+
+    invocation.wait(work())
+
+
+@app.command("list")
+def list_runs(
+    context: typer.Context, limit: Annotated[int | None, typer.Option(min=1, help="Only the latest N.")] = None
+) -> None:
+    """List runs, newest first."""
+    from casework.cli.display import say, table
+    from casework.service import views
+
+    def show(runs: list[dict[str, Any]]) -> None:
+        rows = [(r["id"], r["status"], r.get("workflow") or f"ask {r['agent']}", r["started_at"]) for r in runs]
+        table(["Id", "Status", "What", "Started"], rows) if rows else say("There are no runs yet.")
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(views.list_runs, limit), show)
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    run: Run,
+    every_case: Annotated[bool, typer.Option("--all", help="List every case.")] = False,
+) -> None:
+    """Show a run with its steps and cases."""
+    from casework.cli import reports
+    from casework.service import views
+
+    invocation = Invocation.of(context)
+    invocation.show(
+        invocation.use(views.show_run, run), lambda value: reports.run(value, invocation.command, every_case=every_case)
+    )
+
+
+@app.command()
+def resume(context: typer.Context, run: Run) -> None:
+    """Carry on a run that was interrupted, or that stopped for a key or a cap."""
+    from casework.service import runs
+
+    raise exit_for(carry(Invocation.of(context), lambda deployment, acting: runs.resume(deployment, acting, run)))
+
+
+@app.command()
+def retry(context: typer.Context, run: Run) -> None:
+    """Carry on each failed case from where it failed."""
+    from casework.service import runs
+
+    raise exit_for(carry(Invocation.of(context), lambda deployment, acting: runs.retry(deployment, acting, run)))
+
+
+@app.command()
+def cancel(context: typer.Context, run: Run) -> None:
+    """Cancel a run, with its cases and children."""
+    from casework.service import runs
+
+    carry(Invocation.of(context), lambda deployment, acting: runs.cancel(deployment, acting, run))

@@ -1,0 +1,5 @@
+"""`test` and `scenarios save`"""
+
+import typer
+
+app = typer.Typer()

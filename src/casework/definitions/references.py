@@ -1,0 +1,232 @@
+"""Whether a release's definitions agree with each other."""
+
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from casework.definitions import expressions
+from casework.definitions.card import Card
+from casework.definitions.check import READY_MADE, JudgeCheck, ScriptCheck
+from casework.definitions.policy import CheckRule, Rule
+from casework.definitions.release import Release, beside
+from casework.definitions.setup import typed
+from casework.definitions.source import Route
+from casework.definitions.toolset import BUILT_IN, AgentDefinition, CodeDefinition, OpenApiDefinition, ToolsetBase
+from casework.definitions.workflow import AgentStep, ForEach, ScriptStep, Step, ToolStep, WorkflowStep, walk
+from casework.errors import unknown
+from casework.values import Json
+
+MAX_NESTING = 8
+
+Catalogue = Mapping[str, Mapping[str, Collection[str]]]
+"""For each toolset that could be listed, its tools with the names of their arguments."""
+
+
+class References:
+    def __init__(self, release: Release, catalogue: Catalogue) -> None:
+        self.release, self.catalogue = release, catalogue
+        self.tools = [f"{name}.{tool}" for name, tools in {**BUILT_IN, **catalogue}.items() for tool in tools]
+        self.problems: list[str] = []
+        self._path = ""
+
+    def check(self) -> list[str]:
+        release = self.release
+        self._path = "casework.yaml"
+        self._models()
+        self._path = "policy.yaml"
+        for index, rule in enumerate(release.policy.rules):
+            self._rule(rule, ("rules", index))
+        for name, card in release.cards.items():
+            self._path = f"agents/{name}.md"
+            self._card(name, card)
+        for name, toolset in release.toolsets.items():
+            self._path = f"tools/{name}.yaml"
+            self._toolset(name, toolset)
+        for name, check in release.checks.items():
+            self._path = f"checks/{name}.yaml"
+            if isinstance(check, JudgeCheck):
+                self._named("model", check.model, release.settings.models, "model")
+            elif isinstance(check, ScriptCheck):
+                for file in (check.script, *check.files):
+                    self._file("checks", file, "script" if file == check.script else "files")
+        for name, workflow in release.workflows.items():
+            self._path = f"workflows/{name}.yaml"
+            for key, param in workflow.params.items():
+                try:
+                    typed(param.default, param.type) if param.default is not None else None
+                except ValueError:
+                    self._report(f"the default is not of type {param.type}.", "params", key)
+            self._steps(name, workflow.steps, (), [])
+            if not self.problems:
+                self._nesting([name], in_case=False)
+        return self.problems
+
+    def _report(self, message: str, *route: str | int) -> None:
+        self.problems.append(f"{self.release.sources[self._path].at(*route)}: {message}")
+
+    def _named(self, kind: str, name: str, known: Collection[str], *route: str | int) -> None:
+        if not any(fnmatchcase(candidate, name) for candidate in known) or (name not in known and route[0] != "rules"):
+            self._report(unknown(kind, name, known), *route)
+
+    def _file(self, folder: str, name: str, *route: str | int) -> None:
+        if beside(folder, name) not in self.release.files:
+            self._report(f"no file '{beside(folder, name)}' in the project.", *route)
+
+    def _tool(self, pattern: str, *route: str | int) -> None:
+        toolset = pattern.split(".")[0]
+        if not any(fnmatchcase(name, toolset) for name in [*BUILT_IN, *self.release.toolsets]):
+            self._report(unknown("toolset", toolset, [*BUILT_IN, *self.release.toolsets]), *route)
+        elif toolset in {**BUILT_IN, **self.catalogue} and not any(fnmatchcase(tool, pattern) for tool in self.tools):
+            self._report(unknown("tool", pattern, self.tools), *route)
+
+    def _variables(self, texts: Iterator[str] | list[str], *route: str | int, secrets: bool = False) -> None:
+        setup = self.release.settings.setup
+        for name in sorted({name for text in texts for name in expressions.members(text, "setup") or ()}):
+            if name not in setup:
+                self._report(unknown("setup value", name, setup), *route)
+            elif setup[name].type == "secret" and not secrets:
+                self._report(f"'{name}' is a secret, which reaches only connection settings and ctx.setup.", *route)
+
+    def _models(self) -> None:
+        models = self.release.settings.models
+        for name, model in models.items():
+            self._variables(expressions.embedded([model.base_url, model.api_key]), "models", name, secrets=True)
+            for other in model.fallback:
+                self._named("model", other, models.keys() - {name}, "models", name, "fallback")
+            if model.python:
+                self._file("", model.python.split(":")[0], "models", name, "python")
+
+    def _rule(self, rule: Rule, route: Route) -> None:
+        release = self.release
+        kind, _, name = rule.subject.partition(":")
+        if kind in ("agent", "workflow"):
+            self._named(kind, name, release.cards if kind == "agent" else release.workflows, *route, "subject")
+        kind, _, name = rule.target.partition(":")
+        if kind == "tool":
+            self._tool(name, *route, "target")
+        elif kind == "model" and ":" not in name:
+            self._named("model", name, release.settings.models, *route, "target")
+        if isinstance(rule, CheckRule) and rule.check not in {*release.checks, *READY_MADE}:
+            self._report(unknown("check", rule.check, {*release.checks, *READY_MADE}), *route, "check")
+        self._variables([rule.when] if rule.when else [], *route, "when")
+
+    def _card(self, name: str, card: Card) -> None:
+        release = self.release
+        if card.model != "default" or release.settings.models:  # with none declared, --model must name one
+            self._named("model", card.model, release.settings.models, "model")
+        for index, skill in enumerate(card.skills):
+            self._named("skill", skill, release.skills, "skills", index)
+        for index, scope in enumerate(card.knowledge):
+            self._named("knowledge scope", scope, release.knowledge, "knowledge", index)
+        for place in ("request", "draft"):
+            for index, check in enumerate(getattr(card.checks, place)):
+                self._named("check", check, {*release.checks, *READY_MADE}, "checks", place, index)
+        self._variables(expressions.embedded([card.answer, [section.task for section in card.plan]]))
+        checked = card.checks.draft or any(
+            isinstance(rule, CheckRule)
+            and rule.target == "answer"
+            and not rule.when
+            and (rule.subject == "organization" or fnmatchcase(f"agent:{name}", rule.subject))
+            for rule in release.policy.rules
+        )
+        for field in ("tools", "deferred_tools"):
+            for index, pattern in enumerate(getattr(card, field)):
+                self._tool(pattern, field, index)
+                tools = [tool for tool in self.tools if fnmatchcase(tool, pattern)] or [pattern] * ("*" not in pattern)
+                if checked and (acting := [tool for tool in tools if not self._reads(tool)]):
+                    message = f"an agent with draft checks is read-only, and '{acting[0]}' is not a `read` tool."
+                    self._report(f"{message} Move it to another agent.", field, index)
+
+    def _reads(self, tool: str) -> bool:
+        toolset, _, name = tool.partition(".")
+        if definition := self.release.toolsets.get(toolset):
+            return definition.effect_of(name) == "read" and not isinstance(definition, AgentDefinition)
+        return tool not in ("files.write", "shell.run")
+
+    def _toolset(self, name: str, toolset: ToolsetBase) -> None:
+        if name in (*BUILT_IN, "authoring"):
+            self._report(f"'{name}' is a built-in toolset. Rename the file.")
+        if isinstance(toolset, CodeDefinition):
+            self._file("tools", toolset.module, "module")
+        elif isinstance(toolset, OpenApiDefinition):
+            self._file("tools", toolset.spec, "spec")
+        elif isinstance(toolset, AgentDefinition) and toolset.agent:
+            self._named("agent", toolset.agent, self.release.cards, "agent")
+        elif isinstance(toolset, AgentDefinition) and toolset.workflow:
+            self._named("workflow", toolset.workflow, self.release.workflows, "workflow")
+        settings: dict[str, Json] = toolset.model_dump()
+        for field, value in settings.items():
+            self._variables(expressions.embedded(value), field, secrets=field not in ("bind", "key"))
+        for field in ("effects", "bind", "key", "reconcile"):
+            for pattern in settings[field]:
+                self._tool(f"{name}.{pattern}", field, pattern)
+        for field, needs in (("key", ("write", "idempotent")), ("reconcile", ("write",))):
+            for tool in settings[field]:
+                if "*" not in tool and toolset.effect_of(tool) not in needs:
+                    self._report(f"`{field}` is for a write, and '{tool}' is {toolset.effect_of(tool)}.", field, tool)
+        tools = self.catalogue.get(name, {})
+        for pattern, bound in toolset.bind.items():
+            known = {arg for tool, args in tools.items() if fnmatchcase(tool, pattern) for arg in args}
+            for arg in bound if any(fnmatchcase(tool, pattern) for tool in tools) else ():
+                self._named("argument", arg, known, "bind", pattern, arg)
+        for pattern, reader in toolset.reconcile.items():
+            self._tool(f"{name}.{reader}", "reconcile", pattern)
+            if toolset.effect_of(reader) != "read" or "idempotency_key" not in tools.get(reader, ["idempotency_key"]):
+                self._report(f"'{reader}' must be a `read` tool that takes `idempotency_key`.", "reconcile", pattern)
+
+    def _steps(self, workflow: str, steps: tuple[Step, ...], route: Route, earlier: list[str]) -> None:
+        release, earlier = self.release, list(earlier)
+        for index, step in enumerate(steps):
+            here = (*route, "steps", index)
+            if step.id in earlier or step.id in ("input", "skills"):
+                self._report(f"the id '{step.id}' is taken, by an earlier step or a workspace folder.", *here, "id")
+            for field, text in step.expressions():
+                self._expression(workflow, text, earlier, (*here, field))
+            match step:
+                case AgentStep():
+                    self._named("agent", step.agent, release.cards, *here, "agent")
+                case ToolStep() if "*" in step.tool or step.tool.split(".")[0] in ("knowledge", "skills", "tools"):
+                    self._report("a step names one tool, and not one that comes from a card.", *here, "tool")
+                case ToolStep():
+                    self._tool(step.tool, *here, "tool")
+                case ScriptStep():
+                    self._file("workflows", step.script, *here, "script")
+                case WorkflowStep():
+                    self._named("workflow", step.workflow, release.workflows, *here, "workflow")
+                    for name in step.args if step.workflow in release.workflows else ():
+                        self._named("parameter", name, release.workflows[step.workflow].params, *here, "args", name)
+                case ForEach():
+                    self._steps(workflow, step.steps, here, earlier)
+                    if step.outcome:
+                        self._expression(
+                            workflow, step.outcome, earlier + [s.id for s in step.steps], (*here, "outcome")
+                        )
+            earlier.append(step.id)
+
+    def _expression(self, workflow: str, text: str, earlier: list[str], route: Route) -> None:
+        self._variables([text], *route)
+        for name in sorted(expressions.members(text, "steps") or ()):
+            self._named("earlier step", name, earlier, *route)
+        for name in sorted(expressions.members(text, "params") or ()):
+            self._named("parameter", name, self.release.workflows[workflow].params, *route)
+
+    def _nesting(self, chain: list[str], in_case: bool) -> None:
+        for route, step in walk(self.release.workflows[chain[-1]].steps):
+            self._path, inside = f"workflows/{chain[-1]}.yaml", in_case or len(route) > 2
+            if isinstance(step, ForEach) and step.over_input and inside:
+                self._report("`for_each: input` cannot stand inside a case.", *route, "for_each")
+            elif isinstance(step, WorkflowStep) and (step.workflow in chain or len(chain) >= MAX_NESTING):
+                cycle = " > ".join([*chain, step.workflow])
+                self._report(f"workflows cannot run themselves or nest over {MAX_NESTING} deep: {cycle}.", *route)
+            elif isinstance(step, WorkflowStep) and step.workflow in self.release.workflows:
+                self._nesting([*chain, step.workflow], inside)
+
+
+def warnings(release: Release) -> list[str]:
+    unpinned = [name for name in release.checks if release.lock.checks.get(name) != release.pin(name)]
+    return [
+        *(
+            f"checks/{name}.yaml:1: this check is changed or unpinned, so it blocks. Run `casework lock`."
+            for name in unpinned
+        ),
+        *(warning for skill in release.skills.values() for warning in skill.warnings),
+    ]

@@ -1,0 +1,1 @@
+"""Projects that ship with Casework. Nothing imports them."""

@@ -1,0 +1,1 @@
+"""The gate, policy, approvals, effects and budgets."""

@@ -1,0 +1,145 @@
+"""Approvals. A decision, an expiry and a cancellation race on one row, under the organization's lock."""
+
+import time
+from collections.abc import Iterable
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from casework.definitions.schemas import faults
+from casework.errors import Conflict, UsageError
+from casework.store import signals
+from casework.store.database import lock
+from casework.store.entries import ApprovalDecided, ApprovalRequested, Requirement, User
+from casework.store.journal import Journal
+from casework.store.pauses import Pause, Signalled
+from casework.store.state import Approval, StepState
+from casework.store.store import Row, Stream, new_id
+from casework.store.tables import approvals
+from casework.values import JsonObject, canonical
+
+_BODY = TypeAdapter(Approval)
+
+
+def unseal(stream: Stream, row: Row) -> Approval:
+    return _BODY.validate_json(stream.cipher.open(row.body, f"approval {row.id}"))
+
+
+def _seal(stream: Stream, approval: Approval) -> bytes:
+    return stream.cipher.seal(_BODY.dump_json(approval), f"approval {approval.request.id}")
+
+
+async def request(journal: Journal, entry: ApprovalRequested, replacing: Approval | None = None) -> Approval:
+    stream = journal.stream
+
+    def add_to_inbox(connection: sa.Connection) -> None:
+        lock(connection, stream.organization)
+        signals.yield_to_urgent(connection, stream)
+        if replacing and replacing.status == "pending":
+            withdraw(connection, stream, replacing.request.id, "void")
+        row = {"id": entry.id, "organization": stream.organization, "stream": stream.id, "status": "pending"}
+        body = _seal(stream, Approval(entry))
+        connection.execute(
+            approvals.insert(), {**row, "expires_at": entry.expires_at, "body": body, "created_at": time.time()}
+        )
+
+    await journal.append(entry, also=add_to_inbox)
+    return journal.state.approvals[entry.id]
+
+
+async def decided(journal: Journal, approval: Approval) -> None:
+    """Return once the approval is approved, rejected or expired. Until then, pause."""
+    if approval.status != "pending":
+        return
+    asked = approval.request
+    if asked.expires_at is None or asked.expires_at > time.time():
+        groups = " and ".join(dict.fromkeys(need.group for need in approval.unmet(asked.requirements)))
+        raise Pause("approval", f"waiting for {groups} to approve {asked.tool or asked.step}", until=asked.expires_at)
+
+    def expire(connection: sa.Connection) -> None:
+        withdraw(connection, journal.stream, asked.id, "expired")
+
+    await journal.append(ApprovalDecided(approval=asked.id, decision="expire"), also=expire)
+
+
+async def for_task(journal: Journal, step: StepState, group: str) -> str | None:
+    """Pause until a group has decided a step's task. Gives why it may not go on, or None if it may."""
+    opened, approval = journal.state.opened, step.approval
+    if opened.options.dry_run:
+        return None  # nothing will be sent, so there is nothing to authorise
+    if approval is None or approval.status == "void":
+        entry = ApprovalRequested(
+            id=new_id("approval"),
+            step=step.started.step,
+            task=step.started.task,
+            requirements=(Requirement(group=group),),
+            requester=opened.user.name,
+        )
+        approval = await request(journal, entry)
+    await decided(journal, approval)
+    return None if approval.status == "approved" else turned_down(approval)
+
+
+def turned_down(approval: Approval) -> str:
+    last = approval.decisions[-1]
+    if approval.status != "rejected" or last.by is None:
+        return "The approval expired before anyone decided it. Nothing was done."
+    return f"{last.by.name} rejected it{f': {last.reason}' if last.reason else ''}. Nothing was done."
+
+
+def decide(connection: sa.Connection, stream: Stream, row: Row, decision: ApprovalDecided, by: User) -> Approval:
+    """Record a person's decision. The caller read the row under the organization's lock, and wakes the stream."""
+    approval = unseal(stream, row)
+    asked = approval.request
+    if row.status != "pending":
+        last = approval.decisions[-1].by if approval.decisions and row.status in ("approved", "rejected") else None
+        raise Conflict(f"{row.id} is already {row.status}{f', by {last.name}' if last else ''}. Nothing was changed.")
+    if asked.expires_at is not None and asked.expires_at <= time.time():
+        raise Conflict(f"{row.id} has expired. Nothing was changed.")
+    if not any(by.belongs_to(need.group) for need in asked.requirements):
+        raise Conflict(f"Only {' or '.join(need.group for need in asked.requirements)} can decide {row.id}.")
+    if decision.decision == "approve":
+        edited = None if decision.args is None else _edited(approval, decision.args)
+        decision = decision.model_copy(update={"args": edited})
+        if not any(approval.counts(by, need) for need in asked.requirements):
+            raise Conflict(f"{by.name} started this run, so someone else must approve {row.id}.")
+        if edited is None and by.name in {user.name for user in approval.approvers}:
+            raise Conflict(f"{by.name} has already approved {row.id}. It needs a different person.")
+    approval.decisions.append(decision)
+    update = approvals.update().where(approvals.c.id == row.id, approvals.c.status == "pending")
+    connection.execute(update.values(status=approval.status, body=_seal(stream, approval)))
+    signals.post(connection, stream, decision)
+    return approval
+
+
+def _edited(approval: Approval, args: JsonObject) -> JsonObject | None:
+    """The whole arguments after an edit, or None if they are as they were."""
+    asked = approval.request
+    if asked.tool is None:
+        raise UsageError(f"{asked.id} approves a task, which has no arguments to edit.")
+    bound = {name: asked.args[name] for name in asked.bound}
+    for name, value in bound.items():
+        if args.get(name, value) != value:
+            raise UsageError(f"'{name}' is set by the runtime and cannot be edited. Nothing was changed.")
+    if problem := faults(asked.parameters, {**args, **bound}):
+        raise UsageError(
+            f"These are not valid arguments for {asked.tool}: {problem}. Give all of them, not just the change."
+        )
+    return None if canonical({**args, **bound}) == canonical(approval.args) else {**args, **bound}
+
+
+def void(connection: sa.Connection, streams: Iterable[str]) -> None:
+    _close(connection, approvals.c.stream.in_(list(streams)), "void")
+
+
+def withdraw(connection: sa.Connection, stream: Stream, approval: str, status: str) -> None:
+    """Close, as the stream's owner, an approval that its journal shows as pending."""
+    lock(connection, stream.organization)
+    if not _close(connection, approvals.c.id == approval, status) and signals.pending(connection, stream):
+        raise Signalled  # a decision got there first
+
+
+def _close(connection: sa.Connection, which: sa.ColumnElement[bool], status: str) -> int:
+    return connection.execute(
+        approvals.update().where(which, approvals.c.status == "pending").values(status=status)
+    ).rowcount

@@ -1,0 +1,154 @@
+"""Spend and token caps and request rates, shared by every worker through the database."""
+
+import math
+import random
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from casework.definitions.policy import Cap
+from casework.governance.policy import Actor, covers
+from casework.store import signals
+from casework.store.database import clock, insert_new, lock
+from casework.store.entries import Entry, SpendReserved, SpendSettled
+from casework.store.journal import Journal
+from casework.store.pauses import Pause
+from casework.store.tables import budgets, charges, rates
+
+
+def micro_usd(usd: float | None) -> int | None:
+    return None if usd is None else math.ceil(round(usd * 1_000_000, 3))
+
+
+async def reserve(
+    journal: Journal, step: str, actor: Actor, caps: Sequence[Cap], model: str, usd: float | None, tokens: int
+) -> None:
+    """Take the most that a call can cost from every cap that covers it, or pause."""
+    stream, month = journal.stream, datetime.now(UTC).strftime("%Y-%m")
+    periods = _periods(journal, month)
+    covering = [(period, cap) for cap in caps if cap.per and (period := periods[cap.per])]
+    if usd is None and any(cap.usd is not None for _, cap in covering):
+        advice = f"model '{model}' has no known price, so a spend cap refuses it. Give it a `price` in casework.yaml"
+        raise Pause("cap", advice, halts=True)
+    held = tuple(dict.fromkeys((period, cap.subject) for period, cap in covering))
+    entry = SpendReserved(
+        step=step, micro_usd=micro_usd(usd), tokens=tokens, subjects=actor.subjects, month=month, budgets=held
+    )
+
+    def take(connection: sa.Connection) -> None:
+        signals.yield_to_urgent(connection, stream)
+        if held:
+            lock(connection, stream.organization)
+            for period, cap in covering:
+                _fit(_budget(connection, stream.organization, period, cap), cap, entry)
+            _hold(connection, stream.organization, entry, +1)
+
+    await journal.append(entry, also=take)
+
+
+async def settle(journal: Journal, micro: int | None, tokens: int, *with_it: Entry) -> None:
+    """Replace the stream's reservation with what was spent, in the transaction that records the reply."""
+    stream, reserved = journal.stream, journal.state.reservation
+    if reserved is None:
+        return
+    periods = _periods(journal, reserved.month)
+
+    def charge(connection: sa.Connection) -> None:
+        if reserved.budgets:
+            lock(connection, stream.organization)
+            _hold(connection, stream.organization, reserved, -1)
+        if not tokens:
+            return
+        row = {
+            "organization": stream.organization,
+            "root": stream.root,
+            "home": periods["case"],
+            "month": reserved.month,
+        }
+        connection.execute(
+            _CHARGE, {**row, "subjects": "\n".join(reserved.subjects), "micro_usd": micro, "tokens": tokens}
+        )
+        # Every budget that exists stays current, even one whose cap is not in force for this call.
+        for budget in connection.execute(_BUDGETS, {"organization": stream.organization, **periods}).all():
+            if covers(budget.subject, reserved.subjects):
+                update = _update(stream.organization, budget.period, budget.subject)
+                spent = {"micro_usd": budgets.c.micro_usd + (micro or 0), "tokens": budgets.c.tokens + tokens}
+                connection.execute(update.values(spent))
+
+    await journal.append(SpendSettled(step=reserved.step, micro_usd=micro, tokens=tokens), *with_it, also=charge)
+
+
+async def settle_in_full(journal: Journal) -> None:
+    """A call that may have been made but gave no reply, as when its worker died, spends its whole reservation."""
+    if reserved := journal.state.reservation:
+        await settle(journal, reserved.micro_usd, reserved.tokens)
+
+
+def next_slot(connection: sa.Connection, organization: str, model: str, per_minute: int) -> float:
+    """Book a model's next request, and give the seconds until it may be sent."""
+    insert_new(connection, rates, organization=organization, model=model, next_at=0)
+    now, gap = clock(connection), 60 / per_minute
+    booked = sa.case((rates.c.next_at > now, rates.c.next_at), else_=now) + gap
+    update = rates.update().filter_by(organization=organization, model=model).values(next_at=booked)
+    return float(connection.execute(update.returning(rates.c.next_at)).scalar_one()) - gap - now
+
+
+_CHARGE = charges.insert()
+_BUDGETS = sa.select(budgets.c.period, budgets.c.subject).where(
+    budgets.c.organization == sa.bindparam("organization"),
+    budgets.c.period.in_([sa.bindparam(per, type_=sa.Text) for per in ("month", "run", "case")]),
+)
+
+
+def _periods(journal: Journal, month: str) -> dict[str, str | None]:
+    return {"month": month, "run": journal.stream.root, "case": journal.state.opened.home}
+
+
+def _update(organization: str, period: str, subject: str) -> sa.Update:
+    return budgets.update().filter_by(organization=organization, period=period, subject=subject)
+
+
+def _budget(connection: sa.Connection, organization: str, period: str, cap: Cap) -> sa.RowMapping:
+    """A cap's running totals. A new one starts from what its period has already cost."""
+    key = {"organization": organization, "period": period, "subject": cap.subject}
+    if row := connection.execute(budgets.select().filter_by(**key)).mappings().first():
+        return row
+    query = sa.select(charges.c.subjects, sa.func.sum(charges.c.micro_usd), sa.func.sum(charges.c.tokens))
+    if cap.per == "month":
+        query = query.filter_by(organization=organization, month=period)
+    elif cap.per == "run":
+        query = query.filter_by(root=period)
+    else:
+        query = query.filter_by(home=period)
+    sums = [
+        row for row in connection.execute(query.group_by(charges.c.subjects)) if covers(cap.subject, row[0].split("\n"))
+    ]
+    totals = {"micro_usd": sum(int(row[1] or 0) for row in sums), "tokens": sum(int(row[2]) for row in sums)}
+    insert = budgets.insert().values(**key, **totals, reserved_micro_usd=0, reserved_tokens=0)
+    return connection.execute(insert.returning(budgets)).mappings().one()
+
+
+def _fit(budget: sa.RowMapping, cap: Cap, entry: SpendReserved) -> None:
+    unit, limit = ("tokens", cap.tokens) if cap.usd is None else ("micro_usd", micro_usd(cap.usd))
+    needed = budget[unit] + getattr(entry, unit)
+    if needed > limit:
+        amount = f"{cap.tokens:,} tokens" if cap.usd is None else f"${cap.usd:g}"
+        advice = (
+            f"the next model call could pass the cap of {amount} a {cap.per} for {cap.subject}. Raise it in policy.yaml"
+        )
+        raise Pause("cap", advice, halts=cap.per != "case")
+    if needed + budget[f"reserved_{unit}"] > limit:
+        raise Pause(
+            "backoff", "other calls have reserved the rest of a cap", until=time.time() + random.uniform(0.2, 1)
+        )
+
+
+def _hold(connection: sa.Connection, organization: str, entry: SpendReserved, sign: int) -> None:
+    change = {
+        "reserved_micro_usd": budgets.c.reserved_micro_usd + sign * (entry.micro_usd or 0),
+        "reserved_tokens": budgets.c.reserved_tokens + sign * entry.tokens,
+    }
+    for period, subject in entry.budgets:
+        connection.execute(_update(organization, period, subject).values(change))

@@ -1,0 +1,150 @@
+"""One call, from proposal to result: gate → intent → run → receipt."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from casework.definitions import expressions
+from casework.definitions.setup import Setup
+from casework.errors import ExpressionError
+from casework.governance import approvals, effects, receipts
+from casework.governance.gate import Admitted, Gate
+from casework.governance.policy import Denied, NeedsApproval
+from casework.governance.receipts import Result
+from casework.store.entries import ApprovalDecided, CallAnswered, EffectIntended
+from casework.store.journal import Journal
+from casework.store.pauses import Pause
+from casework.store.state import CallState
+from casework.values import Json, plain
+
+MAX_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class Caller:
+    gate: Gate
+    setup: Setup
+    room: int
+    """The largest result that stays in its receipt, in bytes."""
+
+    async def finish_all(self, calls: Sequence[CallState]) -> None:
+        """Side by side. One that pauses does not stop the others, and none is left running."""
+        slots = asyncio.Semaphore(MAX_AT_ONCE)
+
+        async def in_turn(call: CallState) -> None:
+            async with slots:
+                await self.finish(call)
+
+        outcomes = await asyncio.gather(*(in_turn(call) for call in calls if not call.finished), return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException) and not isinstance(outcome, Pause):
+                raise outcome
+        if pauses := [outcome for outcome in outcomes if isinstance(outcome, Pause)]:
+            raise Pause.of_all(pauses)
+
+    async def finish(self, call: CallState) -> None:
+        """Bring a call to its one result, or pause."""
+        while call.result is None:
+            try:
+                await self._advance(call)
+            except effects.KeyTaken:
+                continue
+        if call.unknown and call.receipt:
+            raise Pause("effect", f"whether {call.receipt.tool} happened is unknown. See `casework effects list`")
+
+    async def _advance(self, call: CallState) -> None:
+        gate, journal = self.gate, self.gate.journal
+        admitted = await gate.admit(call.call.name, call.approval.args if call.approval else call.call.args)
+        if isinstance(admitted, Denied):
+            return await self._refuse(call, admitted)
+        tool, args = admitted.tool, admitted.args
+        try:
+            declared = self._declared_key(admitted)
+        except ExpressionError as error:
+            return await self._refuse(call, Denied(f"its key could not be worked out: {error}"))
+        key = effects.key_for(journal, tool.name, args, declared)
+        acts = tool.effect != "read" and not tool.source.inward
+        once = declared is not None or (acts and tool.effect == "write")
+
+        if once and not call.intent and (first := await effects.first_result(journal, key)):
+            await self._withdraw(call)
+            result = Result("ok" if first.outcome == "ok" else "empty", first.data, asserted=first.asserted)
+            return await receipts.record(journal, call, tool.name, args, result, self.room, repeat=True)
+        if denied := await gate.checked(call, admitted):
+            return await self._refuse(call, denied)
+        if acts and journal.state.opened.options.dry_run:
+            return await self._answer(call, "not_sent", _rehearsal(admitted), admitted)
+        approval = await gate.approval(call, admitted)
+        if approval and approval.status != "approved":
+            outcome: Literal["rejected", "expired"] = "rejected" if approval.status == "rejected" else "expired"
+            return await self._answer(call, outcome, approvals.turned_down(approval), admitted)
+
+        if once and not call.intent:
+            repeatable = not (acts and tool.effect == "write")
+            intent = EffectIntended(call=call.call.id, tool=tool.name, args=args, key=key, repeatable=repeatable)
+            await effects.intend(journal, intent)
+        elif call.intent and not call.intent.repeatable and not call.child:
+            return await orphaned(self.gate.journal, call)
+        elif acts:
+            await effects.yield_to_urgent(journal)
+        result = await receipts.run(journal, self.setup, tool, args, call.call.id, key)
+        return await receipts.record(journal, call, tool.name, args, result, self.room)
+
+    def _declared_key(self, admitted: Admitted) -> Json:
+        tool = admitted.tool
+        template = tool.source.definition.key_of(tool.tool.name) if tool.effect != "read" else None
+        scope = {**self.gate.actor.scope, "args": admitted.args}
+        return None if template is None else expressions.render_text(template, scope)
+
+    async def _refuse(self, call: CallState, denied: Denied) -> None:
+        if call.intent:
+            return await orphaned(self.gate.journal, call)  # it may have been sent, so "refused" could be untrue
+        tool = self.gate.tools.get(call.call.name)
+        return await self._answer(call, "refused", f"{tool.name if tool else 'The call'} was refused: {denied.reason}")
+
+    async def _answer(
+        self,
+        call: CallState,
+        outcome: Literal["refused", "rejected", "expired", "not_sent"],
+        message: str,
+        admitted: Admitted | None = None,
+    ) -> None:
+        await self._withdraw(call)
+        tool = self.gate.tools.get(call.call.name)
+        answered = CallAnswered(
+            call=call.call.id,
+            outcome=outcome,
+            message=plain(message),
+            tool=tool.name if tool else None,
+            args=admitted.args if admitted else None,
+        )
+        await self.gate.journal.append(answered)
+
+    async def _withdraw(self, call: CallState) -> None:
+        """Take a call's approval out of the inbox when the call no longer waits for it."""
+        journal, approval = self.gate.journal, call.approval
+        if approval and approval.status == "pending":
+
+            def close(connection: sa.Connection) -> None:
+                approvals.withdraw(connection, journal.stream, approval.request.id, "void")
+
+            await journal.append(ApprovalDecided(approval=approval.request.id, decision="withdraw"), also=close)
+
+
+async def orphaned(journal: Journal, call: CallState) -> None:
+    """Record an intent that will get no result. A write is then `unknown`, and is never sent again by itself."""
+    if intent := call.intent:
+        result = Result(
+            "failed" if intent.repeatable else "unknown", error="the work stopped before its result was recorded."
+        )
+        await receipts.record(journal, call, intent.tool, intent.args, result, room=1000)
+
+
+def _rehearsal(admitted: Admitted) -> str:
+    ruling = admitted.ruling
+    groups = [need.group for need in ruling.requirements] if isinstance(ruling, NeedsApproval) else []
+    after = f", once approved by {' and '.join(groups)}" if groups else ""
+    return f"This is a dry run, so nothing was sent. A real run would send it{after}. Go on as if it had."

@@ -1,0 +1,124 @@
+"""The one gate. Every call of every tool type passes it, whoever proposes it:
+
+on the card? → arguments valid, and bound → identity → policy → checks → approval
+"""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+from casework.definitions import expressions
+from casework.definitions.release import Release
+from casework.definitions.schemas import faults
+from casework.definitions.toolset import AgentDefinition
+from casework.errors import ExpressionError, unknown
+from casework.governance import approvals
+from casework.governance.policy import Actor, Allowed, Denied, NeedsApproval, Rules
+from casework.store.entries import ApprovalRequested
+from casework.store.journal import Journal
+from casework.store.state import Approval, CallState
+from casework.store.store import new_id
+from casework.tools.offered import Offered
+from casework.values import Json, JsonObject, canonical
+
+MAX_ARGUMENT_BYTES = 4 * 1024 * 1024
+
+CheckCall = Callable[[list[tuple[Release, str]], str, JsonObject], Awaitable[str | None]]
+"""Runs checks on a proposed call, and gives the fixed message of those that did not pass."""
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A call that policy permits, or permits asking for."""
+
+    tool: Offered
+    args: JsonObject
+    ruling: Allowed | NeedsApproval
+
+
+@dataclass(frozen=True)
+class Gate:
+    journal: Journal
+    actor: Actor
+    tools: Mapping[str, Offered]
+    """What is on the card, by the name that calls use."""
+    rules: Callable[[], Awaitable[Rules]]
+    check: CheckCall
+    read_only: bool = False
+
+    async def admit(self, name: str, args: Json) -> Admitted | Denied:
+        tool = self.tools.get(name)
+        if tool is None:
+            return Denied(f"it is not on this agent's card: there is {unknown('tool', name, self.tools)}")
+        if self.read_only and (tool.effect != "read" or isinstance(tool.source.definition, AgentDefinition)):
+            return Denied("this step's answer is checked, so it may only read.")
+        if not isinstance(args, dict):
+            return Denied("the arguments must be a JSON object.")
+        if len(canonical(args)) > MAX_ARGUMENT_BYTES:
+            return Denied(f"the arguments are over {MAX_ARGUMENT_BYTES >> 20} MB.")
+        try:
+            args = {**args, **expressions.render(tool.bound, self.actor.scope)}
+        except ExpressionError as error:
+            return Denied(f"a bound argument could not be set: {error}")
+        if problem := faults(tool.tool.schema, args):
+            return Denied(f"the arguments are not valid: {problem}. Correct them and call again.")
+        if tool.source.definition.identity and not self.actor.user.identified:
+            return Denied("it runs only for a signed-in person. With no server, name one with --as NAME.")
+        ruling = (await self.rules()).on(self.actor, f"tool:{tool.name}", args=args, open=tool.source.open)
+        return ruling if isinstance(ruling, Denied) else Admitted(tool, args, ruling)
+
+    async def checked(self, call: CallState, admitted: Admitted) -> Denied | None:
+        try:
+            checks = (await self.rules()).checks(self.actor, f"tool:{admitted.tool.name}", admitted.args)
+        except ExpressionError as error:
+            return Denied(f"a policy condition could not be evaluated: {error}")
+        message = (
+            await self.check(checks, call.call.id, {"tool": admitted.tool.name, "args": admitted.args})
+            if checks
+            else None
+        )
+        return None if message is None else Denied(f"a check stopped it. {message}")
+
+    async def approval(self, call: CallState, admitted: Admitted) -> Approval | None:
+        """The decided approval that this exact call needs, or None if it needs none. Pauses until there is one."""
+        approval, ruling = call.approval, admitted.ruling
+        if approval and approval.status in ("rejected", "expired"):
+            return approval
+        # An approval that was asked for stands even if policy has since stopped asking: someone may yet reject it.
+        needs = (
+            ruling if isinstance(ruling, NeedsApproval) else approval and NeedsApproval(approval.request.requirements)
+        )
+        if not needs:
+            return None
+        if approval is None or not _stands(approval, admitted, needs):
+            approval = await self._request(call, admitted, needs)
+        await approvals.decided(self.journal, approval)
+        return approval
+
+    async def _request(self, call: CallState, admitted: Admitted, needs: NeedsApproval) -> Approval:
+        tool = admitted.tool
+        entry = ApprovalRequested(
+            id=new_id("approval"),
+            step=call.step,
+            call=call.call.id,
+            tool=tool.name,
+            description=tool.tool.description,
+            args=admitted.args,
+            bound=tuple(tool.bound),
+            parameters=tool.tool.schema,
+            requirements=needs.requirements,
+            requester=self.actor.user.name,
+            expires_at=None if needs.expires is None else time.time() + needs.expires,
+            private=self.read_only,
+        )
+        return await approvals.request(self.journal, entry, replacing=call.approval)
+
+
+def _stands(approval: Approval, admitted: Admitted, needs: NeedsApproval) -> bool:
+    """An approval binds to the tool as it was described and to its exact arguments, and must meet today's rules."""
+    same = canonical([approval.request.parameters, approval.args]) == canonical(
+        [admitted.tool.tool.schema, admitted.args]
+    )
+    if approval.status == "pending":
+        return same and set(needs.requirements) <= set(approval.request.requirements)
+    return same and approval.status == "approved" and not approval.unmet(needs.requirements)

@@ -1,0 +1,159 @@
+"""What policy says. Deny beats approval beats allow; no rule means deny; an error means deny."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from casework.definitions import expressions
+from casework.definitions.expressions import Scope
+from casework.definitions.policy import ApprovalRule, Cap, CheckRule, Rule
+from casework.definitions.release import Release
+from casework.errors import ExpressionError
+from casework.store.entries import Requirement, User
+from casework.values import JsonObject
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Who is acting, as policy sees it."""
+
+    user: User
+    roles: tuple[str, ...]
+    """`agent:NAME` and `workflow:NAME`."""
+    callers: tuple[str, ...] = ()
+    """The roles that delegated this work. What restrains them restrains it, and what permits them does not."""
+    scope: Scope = field(default_factory=dict)
+
+    @property
+    def own(self) -> tuple[str, ...]:
+        return "organization", f"user:{self.user.name}", *(f"group:{group}" for group in self.user.groups), *self.roles
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.own, *self.callers)))
+
+
+def covers(subject: str, subjects: Sequence[str]) -> bool:
+    return any(fnmatchcase(s, subject) or (s == "group:*" and subject.startswith("group:")) for s in subjects)
+
+
+@dataclass(frozen=True)
+class Allowed:
+    pass
+
+
+@dataclass(frozen=True)
+class Denied:
+    reason: str
+
+
+@dataclass(frozen=True)
+class NeedsApproval:
+    requirements: tuple[Requirement, ...]
+    expires: float | None = None
+    """Seconds."""
+
+
+Ruling = Allowed | Denied | NeedsApproval
+
+
+class Rules:
+    """The pinned and the current policy together: the stricter of the two applies."""
+
+    def __init__(self, pinned: Release, current: Release) -> None:
+        self._current = current
+        self._releases = [pinned] if pinned.digest == current.digest else [pinned, current]
+
+    def on(self, actor: Actor, *targets: str, args: JsonObject | None = None, open: bool = False) -> Ruling:
+        """Rule on one thing, which several targets may name. An `open` one is allowed unless a rule says otherwise."""
+        approvals: list[ApprovalRule] = []
+        for release in self._releases:
+            try:
+                rules = [*_applying(release, actor, targets, args, ("allow", "deny", "approval"))]
+            except ExpressionError as error:
+                return Denied(f"a policy condition could not be evaluated: {error}")
+            if any(rule.effect == "deny" for rule in rules):
+                return Denied("policy denies it.")
+            if not open and not any(covers(rule.subject, actor.own) for rule in rules):
+                return Denied("no policy rule allows it.")
+            approvals += [rule for rule in rules if isinstance(rule, ApprovalRule)]
+        if not approvals:
+            return Allowed()
+        needs = (Requirement(group=r.group, approvers=r.approvers, not_requester=r.not_requester) for r in approvals)
+        expires = min((rule.expires for rule in approvals if rule.expires is not None), default=None)
+        return NeedsApproval(tuple(dict.fromkeys(needs)), expires)
+
+    def checks(self, actor: Actor, target: str, args: JsonObject | None = None) -> list[tuple[Release, str]]:
+        """The checks that policy requires, each with the release that defines it. Raises ExpressionError."""
+        return [
+            (release, rule.check)
+            for release in self._releases
+            for rule in _applying(release, actor, (target,), args, ("check",))
+            if isinstance(rule, CheckRule)
+        ]
+
+    def caps(self, actor: Actor) -> list[Cap]:
+        """From the current policy alone, so that raising a cap lets a paused run go on. Raises ExpressionError."""
+        return [r for r in _applying(self._current, actor, ("spend", "tokens"), None, ("cap",)) if isinstance(r, Cap)]
+
+
+def _matching(release: Release, actor: Actor, targets: Sequence[str], effects: Sequence[str]) -> Iterator[Rule]:
+    for rule in release.policy.rules:
+        if (
+            rule.effect in effects
+            and any(fnmatchcase(target, rule.target) for target in targets)
+            and covers(rule.subject, actor.subjects)
+        ):
+            yield rule
+
+
+def _applying(
+    release: Release, actor: Actor, targets: Sequence[str], args: JsonObject | None, effects: Sequence[str]
+) -> Iterator[Rule]:
+    for rule in _matching(release, actor, targets, effects):
+        if rule.when is None or expressions.holds(rule.when, {**actor.scope, "args": args or {}}):
+            yield rule
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What policy says of a tool before any call is known, for people to read."""
+
+    ruling: Literal["allowed", "approval", "denied", "conditional"]
+    notes: tuple[str, ...]
+
+
+def standing(release: Release, role: str, tool: str, *, open: bool) -> Standing:
+    """For `agent:NAME` or `workflow:NAME`. Rules that depend on who runs it, where, or with what become notes."""
+    others = ("agent:", role.partition(":")[0] + ":")
+    rules = [
+        rule
+        for rule in release.policy.rules
+        if fnmatchcase(f"tool:{tool}", rule.target)
+        and (fnmatchcase(role, rule.subject) or not rule.subject.startswith(others))
+    ]
+    always = [rule for rule in rules if not rule.when and covers(rule.subject, ("organization", role))]
+    effects = {rule.effect for rule in always}
+    notes = tuple(_in_words(rule, rule in always) for rule in rules if rule not in always or rule.effect != "allow")
+    if "deny" in effects:
+        return Standing("denied", ("by a deny rule",))
+    if "approval" in effects:
+        return Standing("approval", notes)
+    if "allow" in effects or open:
+        return Standing("allowed", notes)
+    if any(rule.effect in ("allow", "approval") for rule in rules):
+        return Standing("conditional", notes)
+    return Standing("denied", ("no rule allows it",))
+
+
+def _in_words(rule: Rule, always: bool) -> str:
+    words = {"allow": "allowed", "deny": "denied"}.get(rule.effect, "")
+    if isinstance(rule, ApprovalRule):
+        words = f"approval by {rule.group}" if rule.approvers == 1 else f"approval by {rule.approvers} of {rule.group}"
+        words += ", not the requester" if rule.not_requester else ""
+    elif isinstance(rule, CheckRule):
+        words = f"checked by {rule.check}"
+    if not always and not rule.subject.startswith(("agent:", "organization")):
+        words += f" for {rule.subject}"
+    return f"{words} when {rule.when}" if rule.when else words

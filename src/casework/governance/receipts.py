@@ -1,0 +1,95 @@
+"""Running a tool, and the runtime's own record of what came of it."""
+
+import asyncio
+import hashlib
+import time
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from casework.definitions.setup import Setup
+from casework.errors import CaseworkError, StoreError, ToolError
+from casework.governance import effects
+from casework.store.entries import File, Opened, Outcome, Receipt
+from casework.store.journal import Journal
+from casework.store.pauses import Interruption
+from casework.store.state import CallState
+from casework.tools.base import Asserted, ToolContext
+from casework.tools.offered import Offered
+from casework.values import MAX_DEPTH, Json, JsonObject, dumps, plain, too_deep
+
+MAX_RESULT_BYTES = 50 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    data: Json = None
+    error: str | None = None
+    asserted: bool = False
+    seconds: float = 0
+
+
+def receipt_id(opened: Opened, call: str) -> str:
+    """Marked with the case or the question, so that an id copied from other work matches nothing here."""
+    mark = hashlib.sha256((opened.case.id if opened.case else opened.task).encode()).hexdigest()[:4]
+    return f"r{call.removeprefix('c')}-{mark}"
+
+
+async def run(journal: Journal, setup: Setup, tool: Offered, args: JsonObject, call: str, key: str) -> Result:
+    """Call a tool once, within its deadline. Only what surely did not happen is `failed` for a write."""
+    opened, timeout = journal.state.opened, tool.source.definition.timeout_seconds
+    context = ToolContext(opened.case.id if opened.case else None, key, opened.user.name, setup.values, call)
+    unsure: Outcome = "unknown" if tool.effect == "write" and not tool.source.inward else "failed"
+    started, deadline = time.monotonic(), asyncio.timeout(timeout)
+    try:
+        async with deadline:
+            value = await tool.source.toolset.call(tool.tool.name, args, context)
+        data = setup.redact(plain(value.data if isinstance(value, Asserted) else value))
+        outcome: Outcome = "empty" if data is None or data == [] else "ok"
+        return Result(outcome, data, None, isinstance(value, Asserted), time.monotonic() - started)
+    except (Interruption, StoreError):
+        raise
+    except Exception as error:
+        if deadline.expired():
+            message = f"it did not finish within {timeout:g} seconds."
+        else:
+            message = str(error) if isinstance(error, CaseworkError) else f"{type(error).__name__}: {error}"
+        outcome = "failed" if isinstance(error, ToolError) else unsure
+        return Result(outcome, error=setup.redact(plain(message))[:2000], seconds=time.monotonic() - started)
+
+
+async def record(
+    journal: Journal, call: CallState, tool: str, args: JsonObject, result: Result, room: int, *, repeat: bool = False
+) -> None:
+    """Commit a receipt. A result of over `room` bytes becomes an artifact, and the receipt keeps its beginning."""
+    name, intent = receipt_id(journal.state.opened, call.call.id), call.intent
+    outcome, data, error, artifact, content = result.outcome, result.data, result.error, None, []
+    text = dumps(data).encode()
+    if len(text) > MAX_RESULT_BYTES or too_deep(data):
+        error = f"the result is over {MAX_RESULT_BYTES >> 20} MB or nested over {MAX_DEPTH} deep, and was not kept."
+        outcome, data = outcome if intent else "failed", None  # an effect still happened
+    elif len(text) > room:
+        content = [await journal.seal(text)]
+        artifact = File(path=f"{call.step}/results/{name}.json", blob=content[0].id, size=len(text))
+        data = text[: min(room // 3, 2000)].decode(errors="ignore")
+    receipt = Receipt(
+        id=name,
+        call=call.call.id,
+        tool=tool,
+        args=args,
+        outcome=outcome,
+        data=data,
+        error=error,
+        artifact=artifact,
+        origin="asserted" if result.asserted else "observed",
+        effect=intent is not None or repeat,
+        repeat=repeat,
+        seconds=round(result.seconds, 3),
+    )
+
+    def settle_effect(connection: sa.Connection) -> None:
+        if intent:
+            effects.record(connection, journal.stream, intent, receipt)
+
+    await journal.append(receipt, also=settle_effect, content=content)

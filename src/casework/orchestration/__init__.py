@@ -1,0 +1,1 @@
+"""Workflow steps, fan-out, conversations, the DBOS adapter and leases."""

@@ -1,0 +1,50 @@
+"""Cancelling a stream, and all that it started."""
+
+import sqlalchemy as sa
+
+from casework.governance import approvals
+from casework.orchestration.scheduler import ENDED, Scheduler, set_row
+from casework.store import chain, signals
+from casework.store.entries import Cancelled, Ended
+from casework.store.store import Row, stream_row
+from casework.store.tables import effects, streams
+
+
+def descendants(connection: sa.Connection, stream: str) -> list[Row]:
+    """Every stream under this one, parents before their children."""
+    root = stream_row(connection, stream).root
+    tree = sa.select(streams.c.id).where(streams.c.parent == stream).cte(recursive=True)
+    tree = tree.union_all(sa.select(streams.c.id).join(tree, streams.c.parent == tree.c.id))
+    which = (
+        streams.c.parent.is_not(None) & (streams.c.root == root)
+        if stream == root
+        else streams.c.id.in_(sa.select(tree))
+    )
+    return list(connection.execute(streams.select().where(which).order_by(streams.c.created_at)))
+
+
+def cancel(connection: sa.Connection, scheduler: Scheduler, rows: list[Row], by: str) -> None:
+    """The caller holds the organization's lock, so no effect can commit its intent once this has."""
+    rows = [row for row in rows if row.status not in ENDED and row.key is not None]
+    if not rows:
+        return
+    sending = set(
+        connection.scalars(sa.select(effects.c.stream).filter_by(organization=rows[0].organization, status="intended"))
+    )
+    for row in rows:
+        approvals.void(connection, [row.id])
+        stream = scheduler.store.stream(connection, row)
+        if row.status == "running" or row.id in sending:
+            signals.post(connection, stream, Cancelled(by=by))
+            if row.status == "running":
+                set_row(connection, row.id, again=True)
+            else:
+                scheduler.start(connection, row.id)
+            continue
+        # It has no owner, so it needs no leg: 20,000 queued cases are cancelled in one transaction.
+        waiting = signals.pending(connection, stream)
+        chain.extend(connection, stream, [*waiting.values(), Cancelled(by=by), Ended(status="cancelled")])
+        signals.consume(connection, list(waiting))
+        set_row(connection, row.id, status="cancelled", reason=None, wake_at=None)
+    scheduler.settled(connection, rows[0], "cancelled")
+    scheduler.admit(connection, rows[0].organization)

@@ -1,0 +1,37 @@
+"""A conversation is a row of runs, one for each turn. A later turn sees only what the earlier ones released."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from casework.orchestration import summaries
+from casework.store.store import Row, Store
+from casework.store.tables import streams
+from casework.values import JsonObject
+
+
+@dataclass(frozen=True)
+class Turn:
+    row: Row
+    summary: JsonObject
+
+    @property
+    def answer(self) -> str | None:
+        step = self.summary["steps"].get(summaries.ANSWER, {})
+        return step["summary"] if step.get("status") in ("completed", "blocked") else None
+
+
+def turns(connection: sa.Connection, store: Store, organization: str, conversation: str) -> list[Turn]:
+    query = (
+        streams.select()
+        .filter_by(conversation=conversation, organization=organization)
+        .where(streams.c.status != "staged")
+    )
+    rows = connection.execute(query.order_by(streams.c.created_at)).all()
+    return [Turn(row, summaries.unseal(connection, store, row)) for row in rows]
+
+
+def before(all_turns: list[Turn], run: str) -> tuple[tuple[str, str], ...]:
+    """What was asked and answered before a turn. A request that a check refused never reaches the model."""
+    earlier = all_turns[: [turn.row.id for turn in all_turns].index(run)]
+    return tuple((turn.summary["task"], turn.answer) for turn in earlier if turn.answer and not turn.summary["refused"])

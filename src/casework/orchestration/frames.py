@@ -1,0 +1,84 @@
+"""A frame: one workflow's list of steps as a stream runs it, with what its expressions can see."""
+
+from dataclasses import dataclass, field, replace
+
+from casework.agents.leg import Leg
+from casework.definitions.expressions import Scope
+from casework.governance.policy import Actor
+from casework.orchestration import summaries
+from casework.store.journal import Journal
+from casework.values import JsonObject
+
+
+@dataclass(frozen=True)
+class Frame:
+    workflow: str | None
+    params: JsonObject
+    callers: tuple[str, ...]
+    prefix: str = ""
+    """What this frame's step ids are put after: `review/` inside the `workflow` step `review`."""
+    outer: dict[str, JsonObject] = field(default_factory=dict)
+    """For a case, the steps before its `for_each`."""
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return (f"workflow:{self.workflow}",) if self.workflow else ()
+
+    def inside(self, step: str, workflow: str, params: JsonObject) -> "Frame":
+        return Frame(workflow, params, (*self.callers, *self.roles), f"{self.prefix}{step}/")
+
+    async def steps(self, journal: Journal) -> dict[str, JsonObject]:
+        """The steps that have ended, as expressions see them."""
+        ended = {
+            k: v for k, v in summaries.steps_of(journal.state.steps, self.prefix).items() if v["status"] != "running"
+        }
+        if any("fanout" in step for step in ended.values()):
+            store = journal.store
+            ended = await store.db.read(lambda connection: summaries.with_cases(connection, store, ended, "running"))
+        return self.outer | {
+            name: {k: step[k] for k in ("status", "output", "summary")} for name, step in ended.items()
+        }
+
+    async def scope(self, leg: Leg) -> Scope:
+        opened = leg.state.opened
+        scope = {
+            "params": self.params,
+            "steps": await self.steps(leg.journal),
+            "run": {"id": leg.journal.stream.run, "started_at": opened.started_at},
+            "user": {"name": opened.user.name, "groups": list(opened.user.groups)},
+            "setup": leg.equipment.setup.public,
+        }
+        return scope | ({"case": {"id": opened.case.id, "fields": opened.case.fields}} if opened.case else {})
+
+    def actor(self, leg: Leg, scope: Scope, agent: str | None = None) -> Actor:
+        roles = (*self.roles, f"agent:{agent}") if agent else self.roles
+        return Actor(leg.state.opened.user, roles, self.callers, scope)
+
+
+class Frames:
+    """The frame that a stream starts in. A case's is its parent's, read once for the whole fan-out."""
+
+    KEPT = 32
+
+    def __init__(self) -> None:
+        self._by_fanout: dict[str, Frame] = {}
+
+    async def of(self, journal: Journal) -> Frame:
+        opened, stream = journal.state.opened, journal.stream
+        if stream.fanout is None or stream.parent is None:
+            return Frame(opened.workflow, opened.params, opened.callers)
+        if stream.fanout not in self._by_fanout:
+            parent = await Journal.load(journal.store, stream.parent)
+            histories = [parent.state.steps, *(revision.steps for revision in parent.state.earlier)]
+            started = next(s.started for steps in histories for s in steps.values() if s.fanout == stream.fanout)
+            prefix = started.step[: started.step.rfind("/") + 1]
+            frame = Frame(opened.workflow, started.configuration["params"], tuple(started.configuration["callers"]))
+            around = replace(frame, prefix=prefix, outer={} if prefix else (await self.of(parent)).outer)
+            steps = await around.steps(parent)
+            names = list(steps)
+            before = names[: names.index(own)] if (own := started.step[len(prefix) :]) in names else names
+            if len(self._by_fanout) >= self.KEPT:
+                del self._by_fanout[next(iter(self._by_fanout))]
+            self._by_fanout[stream.fanout] = replace(frame, outer={name: steps[name] for name in before})
+            return self._by_fanout[stream.fanout]
+        return self._by_fanout[stream.fanout]

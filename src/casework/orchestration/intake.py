@@ -1,0 +1,130 @@
+"""Taking a run's input into the store, so that a worker needs neither the files nor the folder."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from casework.definitions.release import Release
+from casework.definitions.workflow import ForEach, WorkflowStep
+from casework.documents import Field, InputCase, InputFile, open_cases, open_files
+from casework.errors import InputError, UsageError
+from casework.store.entries import Case, Opened
+from casework.store.journal import NewStream
+from casework.store.store import Store, Stream, new_id
+from casework.store.tables import fanouts
+
+BATCH_CASES = 200
+BATCH_BYTES = 16 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A case to open, and how to give it its files."""
+
+    case: Case
+    fill: Callable[[NewStream], Awaitable[None]]
+    fault: str | None = None
+
+
+def input_steps(release: Release, workflow: str, prefix: str = "") -> Iterator[tuple[str, str, ForEach]]:
+    """Each `for_each: input` that a run of the workflow can reach: its path, its workflow, and the step."""
+    for step in release.workflows[workflow].steps:
+        if isinstance(step, ForEach) and step.over_input:
+            yield prefix + step.id, workflow, step
+        elif isinstance(step, WorkflowStep):
+            yield from input_steps(release, step.workflow, f"{prefix}{step.id}/")
+
+
+async def add_files(new: NewStream, files: Sequence[InputFile]) -> None:
+    for file in files:
+        await new.add(file.read(), f"input/{file.name}")
+
+
+async def stage_workflow(
+    new: NewStream, release: Release, opened: Opened, source: Path | None, limit: int | None = None
+) -> None:
+    """Store a run and its cases. Nothing works on them until the run is woken."""
+    steps = list(input_steps(release, opened.workflow or ""))
+    if steps and source is None:
+        raise UsageError(
+            f"The workflow '{opened.workflow}' works through an input. Give a folder, a zip or a manifest."
+        )
+    if limit is not None and not steps:
+        raise UsageError(f"The workflow '{opened.workflow}' has no `for_each: input`, so there are no cases to limit.")
+    with ExitStack() as stack:
+        batches = []
+        if source and not steps:
+            await add_files(new, stack.enter_context(open_files(source)))
+        for _, _, step in steps if source else ():
+            fields = {name: Field(column.type, column.format) for name, column in step.fields.items()}
+            batches.append(stack.enter_context(open_cases(source or Path(), fields)))
+        staged = {path: new_id("fanout") for path, _, _ in steps}
+        opened = opened.model_copy(update={"staged": staged, "offered": len(batches[0]) if limit else None})
+        await new.store.db.write(partial(new.insert, opened=opened))
+        for (path, workflow, step), cases in zip(steps, batches, strict=True):
+            await stage_cases(
+                new.store, new.stream, opened, staged[path], path, workflow, step, list(map(_arrival, cases[:limit]))
+            )
+
+
+def _arrival(case: InputCase) -> Arrival:
+    return Arrival(Case(id=case.id, fields=case.fields), partial(add_files, files=case.files), case.error)
+
+
+async def stage_cases(
+    store: Store,
+    parent: Stream,
+    opened: Opened,
+    fanout: str,
+    path: str,
+    workflow: str,
+    step: ForEach,
+    arrivals: Sequence[Arrival],
+) -> None:
+    row = {
+        "id": fanout,
+        "organization": parent.organization,
+        "root": parent.root,
+        "step": path,
+        "concurrency": step.concurrency,
+    }
+    await store.db.write(lambda connection: connection.execute(fanouts.insert(), row))
+    route = f"{opened.step}/{step.id}" if opened.step and workflow == opened.workflow else step.id
+    shared = {name: getattr(opened, name) for name in ("release", "user", "started_at", "options")}
+
+    async def batches() -> AsyncIterator[list[tuple[NewStream, Opened, int]]]:
+        batch, size = [], 0
+        for position, arrival in enumerate(arrivals):
+            new, fault = (
+                NewStream.begin(store, parent.organization, parent.keys, parent=parent, fanout=fanout),
+                arrival.fault,
+            )
+            try:
+                await arrival.fill(new)
+            except InputError as error:
+                fault = str(error)
+            home = opened.home or new.stream.id
+            batch.append(
+                (
+                    new,
+                    Opened(**shared, workflow=workflow, step=route, case=arrival.case, home=home, fault=fault),
+                    position,
+                )
+            )
+            size += sum(file.size for file in new.files)
+            if len(batch) == BATCH_CASES or size > BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        yield batch
+
+    async for batch in batches():
+        await store.db.write(partial(_insert, batch))
+
+
+def _insert(batch: list[tuple[NewStream, Opened, int]], connection: sa.Connection) -> None:
+    for new, opened, position in batch:
+        new.insert(connection, opened, position)

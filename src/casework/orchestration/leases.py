@@ -1,0 +1,65 @@
+"""Each worker holds a lease on the database's clock. When one lapses, another worker takes over its legs."""
+
+import os
+import socket
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from casework.store.database import clock
+from casework.store.store import Row
+from casework.store.tables import leases
+
+
+def _host() -> str:
+    """Names the space in which process ids mean the same, which in containers the host's name alone does not."""
+    namespace = Path("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}"
+
+
+def take(connection: sa.Connection, worker: str, seconds: float, *, standing: bool) -> None:
+    row = {"worker": worker, "owner": worker, "standing": standing, "host": _host(), "pid": os.getpid()}
+    connection.execute(leases.insert(), {**row, "expires_at": clock(connection) + seconds})
+
+
+def renew(connection: sa.Connection, worker: str, seconds: float) -> bool:
+    """False once another worker has taken over."""
+    update = leases.update().filter_by(worker=worker, owner=worker).values(expires_at=clock(connection) + seconds)
+    return connection.execute(update).rowcount == 1
+
+
+def release(connection: sa.Connection, worker: str) -> None:
+    """Let it lapse now. The next sweep recovers whatever legs this worker leaves."""
+    connection.execute(leases.update().filter_by(worker=worker, owner=worker).values(expires_at=0))
+
+
+def lapsed(connection: sa.Connection) -> list[Row]:
+    now = clock(connection)
+    return [row for row in connection.execute(leases.select()) if row.expires_at < now or _gone(row)]
+
+
+def any_standing(connection: sa.Connection) -> bool:
+    rows = connection.execute(leases.select().where(leases.c.standing, leases.c.expires_at >= clock(connection)))
+    return any(row.owner == row.worker and not _gone(row) for row in rows.all())
+
+
+def claim(connection: sa.Connection, lease: Row, by: str, seconds: float) -> bool:
+    """Take a lapsed lease, unless it was renewed or taken since it was read."""
+    update = leases.update().filter_by(worker=lease.worker, owner=lease.owner, expires_at=lease.expires_at)
+    taken = update.values(owner=by, host=_host(), pid=os.getpid(), expires_at=clock(connection) + seconds)
+    return connection.execute(taken).rowcount == 1
+
+
+def forget(connection: sa.Connection, worker: str, by: str) -> None:
+    connection.execute(leases.delete().filter_by(worker=worker, owner=by))
+
+
+def _gone(lease: Row) -> bool:
+    """A process of this machine that no longer exists need not be waited for."""
+    if os.name != "posix" or lease.host != _host():
+        return False
+    try:
+        os.kill(lease.pid, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -1,0 +1,151 @@
+"""The one module that knows DBOS. It supplies the queue of legs, and their recovery from a dead worker."""
+
+import asyncio
+import contextvars
+import json
+import logging
+import secrets
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, Serializer
+
+from casework.store.database import Database, explain
+
+T = TypeVar("T")
+
+NAME = "casework"
+QUEUE = "legs"
+VERSION = "legs-1"
+"""Pinned: a leg replays no code, so any version of Casework can run one that another enqueued."""
+LEGS_PER_WORKER = 128
+POLL_SECONDS = 0.05
+
+_run_leg: Callable[[str], Awaitable[None]] | None = None
+
+
+@DBOS.workflow(name="leg", max_recovery_attempts=None)
+async def _leg(stream: str) -> None:
+    if _run_leg is not None:
+        # In a context of its own: a leg takes no DBOS steps, and users' code must not seem to be inside a workflow.
+        await asyncio.create_task(_awaited(_run_leg(stream)), context=contextvars.Context())
+
+
+async def _awaited(work: Awaitable[None]) -> None:
+    await work
+
+
+class _Json(Serializer):
+    """A leg's arguments are ids and its errors are codes, so nothing needs pickling."""
+
+    def serialize(self, data: Any) -> str:
+        return json.dumps(data, default=lambda other: type(other).__name__)
+
+    def deserialize(self, serialized_data: str) -> Any:
+        return json.loads(serialized_data)
+
+    def name(self) -> str:
+        return "casework-json"
+
+
+class Queue:
+    def __init__(self, db: Database) -> None:
+        # What DBOS commits by itself only says who is running a leg. If a power cut loses that, the leg runs again.
+        self._engine = db.new_engine(synchronous="NORMAL")
+        self._client = DBOSClient(
+            system_database_engine=self._engine, serializer=_Json(), application_name=NAME, lazy=True
+        )
+        self._threads = ThreadPoolExecutor(1, "casework-queue")
+        self._launched = False
+
+    def enqueue(self, connection: sa.Connection, stream: str) -> str:
+        """Partitioned by stream, so that a stream's legs run one at a time. Gives the leg's id."""
+        leg = f"{stream}-{secrets.token_hex(4)}"
+        self._client.enqueue_in_transaction(
+            connection,
+            {
+                "workflow_name": "leg",
+                "queue_name": QUEUE,
+                "workflow_id": leg,
+                "queue_partition_key": stream,
+                "app_version": VERSION,
+            },
+            stream,
+        )
+        return leg
+
+    def poke(self) -> None:
+        if self._launched:
+            DBOS.wake_queue(QUEUE)
+
+    async def start(self, worker: str, run_leg: Callable[[str], Awaitable[None]]) -> None:
+        """Run legs on this event loop. DBOS allows one worker in a process."""
+        global _run_leg
+        if _run_leg is not None:
+            raise RuntimeError("This process already runs a Casework worker.")
+        # DBOS logs to standard error by itself, and its messages can quote statements.
+        logging.getLogger("dbos").disabled = True
+        await self._on_thread(self._prepare)
+        _run_leg = run_leg
+        DBOS(
+            config={
+                "name": NAME,
+                "system_database_url": self._engine.url.render_as_string(hide_password=True),
+                "system_database_engine": self._engine,
+                "application_version": VERSION,
+                "executor_id": worker,
+                "serializer": _Json(),
+                "max_executor_threads": 16,
+                "use_listen_notify": False,
+                "notification_listener_polling_interval_sec": POLL_SECONDS,  # also how long a stop waits for it
+                "run_migrations": False,
+                "enable_otlp": False,
+            }
+        )
+        self._launched = True
+        DBOS.launch()
+
+    def _prepare(self) -> None:
+        """Before the launch, because DBOS looks for new queues only once a second."""
+        try:
+            DBOS.migrate(self._engine.url.render_as_string(hide_password=False))
+            self._client.register_queue(
+                QUEUE, partition_concurrency=1, worker_concurrency=LEGS_PER_WORKER, polling_interval_sec=POLL_SECONDS
+            )
+        except sa.exc.DBAPIError as error:
+            raise explain(error) from None
+
+    async def recover(self, dead_worker: str) -> None:
+        await self._on_thread(lambda: DBOS.recover_workflows([dead_worker]))
+
+    async def alive(self, legs: Iterable[str]) -> set[str]:
+        """Those of these legs that are waiting to run or running."""
+        return {leg.workflow_id for leg in await self._list(workflow_ids=list(legs), status=["ENQUEUED", "PENDING"])}
+
+    async def forget_finished(self) -> int:
+        """A finished leg's record says nothing that the journal does not."""
+        finished = await self._list(status=["SUCCESS", "ERROR", "CANCELLED"], queue_name=QUEUE, limit=2000)
+        if finished:
+            await self._on_thread(lambda: self._client.delete_workflows([leg.workflow_id for leg in finished]))
+        return len(finished)
+
+    async def stop(self) -> None:
+        global _run_leg
+        if self._launched:
+            self._launched = False
+            await self._on_thread(DBOS.destroy)
+            _run_leg = None
+            # DBOS made its own pool the loop's default, and has now shut it down.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+        self._engine.dispose()
+
+    async def _list(self, **which: Any) -> list[Any]:
+        return await self._on_thread(lambda: self._client.list_workflows(load_input=False, load_output=False, **which))
+
+    async def _on_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._threads.submit(work))

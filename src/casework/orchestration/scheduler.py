@@ -1,0 +1,210 @@
+"""Which streams run. Every change of a stream's status is made here, under its organization's lock.
+
+    staged → queued → running → completed, partial, failed, blocked or cancelled
+                        ↓ ↑
+                waiting or paused
+
+A `running` stream has a leg. A `waiting` one keeps its place in its fan-out's concurrency; a `paused` one does not.
+"""
+
+import time
+from typing import Any, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from casework.store import signals
+from casework.store.database import Work, lock
+from casework.store.entries import Entry, Reopened
+from casework.store.pauses import Signalled
+from casework.store.store import Row, Store, stream_row
+from casework.store.tables import fanouts, organizations, streams
+
+T = TypeVar("T")
+
+ENDED = ("completed", "partial", "failed", "blocked", "cancelled")
+ACTIVE = ("running", "waiting", "queued")
+
+
+class Legs(Protocol):
+    def enqueue(self, connection: sa.Connection, stream: str) -> str: ...
+    def poke(self) -> None: ...
+
+
+def _by_fanout(*columns: Any) -> sa.Select[Any]:
+    return sa.select(*columns).where(
+        streams.c.fanout == sa.bindparam("fanout"), streams.c.status == sa.bindparam("status")
+    )
+
+
+_UPDATE = streams.update().where(streams.c.id == sa.bindparam("stream"))
+_ANY = _by_fanout(streams.c.id).limit(1)
+_HOLDS_SLOT = sa.or_(streams.c.status == "running", streams.c.status == "waiting")
+_HOLDING = sa.select(sa.func.count()).where(streams.c.fanout == sa.bindparam("fanout"), _HOLDS_SLOT)
+# A case that only waits for its own cases is left out, or it could take the place that they need.
+_WORKING = sa.select(sa.func.count()).where(
+    _HOLDS_SLOT,
+    streams.c.organization == sa.bindparam("organization"),
+    streams.c.kind == "case",
+    streams.c.reason.is_distinct_from("children"),
+)
+_NEXT = _by_fanout(streams.c.id).order_by(streams.c.position).limit(sa.bindparam("limit"))
+_HALTED = sa.select(streams.c.halted).where(streams.c.id == sa.bindparam("root"))
+_DUE = (
+    sa.select(fanouts.c.id, fanouts.c.concurrency, organizations.c.concurrency.label("limit"))
+    .join(organizations, organizations.c.id == fanouts.c.organization)
+    .join(streams, streams.c.id == fanouts.c.root)
+    .where(fanouts.c.organization == sa.bindparam("organization"), fanouts.c.queued_at > 0, streams.c.halted.is_(None))
+    .order_by(fanouts.c.queued_at)
+)
+
+
+def set_row(connection: sa.Connection, stream: str, **values: Any) -> None:
+    connection.execute(_UPDATE, {"stream": stream, "updated_at": time.time(), **values})
+
+
+def halted(connection: sa.Connection, root: str) -> str | None:
+    return connection.execute(_HALTED, {"root": root}).scalar()
+
+
+def fanout_state(connection: sa.Connection, fanout: str, root: str) -> str:
+    """`active` while any case can go on by itself, `paused` while any other is left, and then `ended`."""
+
+    def has(status: str) -> bool:
+        return connection.execute(_ANY, {"fanout": fanout, "status": status}).first() is not None
+
+    if has("running") or has("waiting"):
+        return "active"
+    if has("queued"):
+        return "paused" if halted(connection, root) else "active"
+    return "paused" if has("paused") else "ended"
+
+
+class Scheduler:
+    def __init__(self, store: Store, legs: Legs) -> None:
+        self.store, self.legs = store, legs
+
+    async def change(self, organization: str, work: Work[T]) -> T:
+        """Do some work in one transaction, under the lock, and start the legs that it enqueued."""
+
+        def locked(connection: sa.Connection) -> T:
+            lock(connection, organization)
+            return work(connection)
+
+        result = await self.store.db.write(locked)
+        self.legs.poke()
+        return result
+
+    def signal(self, connection: sa.Connection, row: Row, entry: Entry) -> None:
+        signals.post(connection, self.store.stream(connection, row), entry)
+        self.wake(connection, row.id)
+
+    def wake(self, connection: sa.Connection, stream: str) -> None:
+        row = stream_row(connection, stream)
+        if row.status == "running":
+            set_row(connection, stream, again=True)
+        elif row.key is None or row.status == "queued" or (row.status == "staged" and row.fanout):
+            return  # it reads its signals when its turn comes
+        elif row.fanout:
+            set_row(connection, stream, status="queued", reason=None, wake_at=None)
+            connection.execute(fanouts.update().filter_by(id=row.fanout, queued_at=None).values(queued_at=time.time()))
+            self.admit(connection, row.organization)
+        else:
+            self.start(connection, stream)
+        if row.parent and row.status == "paused":
+            self._stir(connection, row.parent)
+
+    def revive(self, connection: sa.Connection, row: Row, entry: Entry) -> None:
+        """Signal a case that may have ended. Its fan-out, and every one above it, then waits for it again."""
+        self.signal(connection, row, entry)
+        if row.fanout and row.status in ENDED:
+            self.revive(connection, stream_row(connection, row.parent), Reopened(fanout=row.fanout))
+
+    def start(self, connection: sa.Connection, stream: str) -> None:
+        leg = self.legs.enqueue(connection, stream)
+        set_row(connection, stream, status="running", reason=None, wake_at=None, again=False, leg=leg)
+
+    def open_fanout(self, connection: sa.Connection, organization: str, fanout: str) -> None:
+        lock(connection, organization)
+        connection.execute(streams.update().filter_by(fanout=fanout, status="staged").values(status="queued"))
+        connection.execute(fanouts.update().filter_by(id=fanout).values(queued_at=time.time()))
+        self.admit(connection, organization)
+
+    def park(self, connection: sa.Connection, stream: str, organization: str, **values: Any) -> None:
+        """End a leg. If the stream was woken while the leg ran, it must look again first."""
+        lock(connection, organization)
+        row = stream_row(connection, stream)
+        if row.again:
+            raise Signalled
+        set_row(connection, stream, leg=None, **values)
+        self.settled(connection, row, values["status"])
+
+    def settled(self, connection: sa.Connection, row: Row, status: str) -> None:
+        """Pass on a stream's slot, and tell its parent if that is due."""
+        if row.fanout:
+            self.admit(connection, row.organization)
+        if row.parent is None or status == "waiting":
+            return
+        # A child run's parent always looks for itself: it may have other calls, or an answer to give.
+        state = fanout_state(connection, row.fanout, row.root) if row.fanout else "ended"
+        if state == "active":
+            return
+        parent = stream_row(connection, row.parent)
+        if state == "paused" and (parent.status, parent.reason) == ("waiting", "children") and parent.wake_at is None:
+            # Saying so needs no leg, and a leg for each of 10,000 decisions would make the parent's journal long.
+            set_row(connection, parent.id, status="paused", reason="child")
+            self.settled(connection, parent, "paused")
+        elif parent.status not in ENDED:
+            self.wake(connection, parent.id)
+
+    def admit(self, connection: sa.Connection, organization: str) -> None:
+        """Start waiting cases, up to each fan-out's concurrency and the organization's."""
+        for fanout, concurrency, limit in connection.execute(_DUE, {"organization": organization}).all():
+            free = concurrency - connection.execute(_HOLDING, {"fanout": fanout}).scalar_one()
+            if limit is not None and free > 0:
+                free = min(free, limit - connection.execute(_WORKING, {"organization": organization}).scalar_one())
+            if free > 0:
+                admitted = (
+                    connection.execute(_NEXT, {"fanout": fanout, "status": "queued", "limit": free}).scalars().all()
+                )
+                for stream in admitted:
+                    self.start(connection, stream)
+                if len(admitted) < free:
+                    connection.execute(fanouts.update().filter_by(id=fanout).values(queued_at=None))
+
+    def halt(self, connection: sa.Connection, root: str, why: str) -> None:
+        """No more of this run starts until it is resumed."""
+        connection.execute(streams.update().filter_by(id=root, halted=None).values(halted=why))
+
+    def wake_followers(self, connection: sa.Connection, organization: str) -> None:
+        """An unknown effect is resolved, and other cases may be paused on one with the same key."""
+        query = sa.select(streams.c.id).filter_by(status="paused", organization=organization, reason="effect")
+        for stream in connection.scalars(query).all():
+            self.wake(connection, stream)
+
+    def lift_halt(self, connection: sa.Connection, root: str) -> None:
+        """A person who acts on a halted run means it to go on."""
+        if halted(connection, root):
+            self.resume(connection, root)
+
+    def resume(self, connection: sa.Connection, root: str) -> None:
+        row = stream_row(connection, root)
+        set_row(connection, root, halted=None)
+        stalled = sa.select(streams.c.id).filter_by(root=root, status="paused")
+        for stream in connection.scalars(stalled.where(streams.c.reason.not_in(("approval", "child")))).all():
+            self.wake(connection, stream)
+        if row.halted:
+            for parent in connection.scalars(
+                sa.select(streams.c.parent).filter_by(root=root, status="queued").distinct()
+            ).all():
+                self._stir(connection, parent)
+            self.admit(connection, row.organization)
+
+    def _stir(self, connection: sa.Connection, stream: str) -> None:
+        """A child of this stream is no longer paused."""
+        row = stream_row(connection, stream)
+        if row.status == "running":
+            set_row(connection, stream, again=True)
+        elif (row.status, row.reason) == ("paused", "child"):
+            set_row(connection, stream, status="waiting", reason="children")
+            if row.parent:
+                self._stir(connection, row.parent)

@@ -1,0 +1,136 @@
+"""Runs a workflow's steps in order, from wherever the journal says that they stand."""
+
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from casework import telemetry
+from casework.agents.checking import barrier_for, caller_for
+from casework.agents.configuration import LARGEST_RESULT
+from casework.agents.leg import Leg, StepFailed
+from casework.agents.step import run_agent
+from casework.agents.toolbox import Toolbox
+from casework.checks import ledger
+from casework.definitions import expressions, setup
+from casework.definitions.card import Card
+from casework.definitions.expressions import Scope
+from casework.definitions.release import beside
+from casework.definitions.workflow import AgentStep, ApprovalStep, ForEach, ScriptStep, Step, ToolStep, WorkflowStep
+from casework.errors import CaseworkError, SetupError, StoreError
+from casework.governance import approvals
+from casework.orchestration import fanout
+from casework.orchestration.frames import Frame
+from casework.orchestration.scheduler import Scheduler
+from casework.store.entries import Call, CallAnswered, CallProposed, Handoff, StepEnded, StepStarted
+from casework.store.state import StepState
+from casework.values import plain
+
+
+@dataclass(frozen=True)
+class Steps:
+    leg: Leg
+    scheduler: Scheduler
+
+    async def run(self, frame: Frame, steps: Sequence[Step]) -> StepEnded | None:
+        """Gives the step that stopped the rest, if one did."""
+        for step in steps:
+            path = frame.prefix + step.id
+            known = self.leg.state.steps.get(path)
+            ended = known.ended if known and known.ended else await self.end(path, self._step(frame, step, path))
+            if ended.status in ("failed", "blocked") and step.on_error == "fail":
+                return ended
+        return None
+
+    async def end(self, path: str, work: Awaitable[StepEnded]) -> StepEnded:
+        """Do a step's work, and record how it ended."""
+        try:
+            with telemetry.span("step", step=path):
+                ended = await work
+        except (StoreError, SetupError):
+            raise
+        except CaseworkError as error:
+            ended = StepEnded(step=path, status="failed", error=plain(str(error)))
+        unstarted = [] if path in self.leg.state.steps else [StepStarted(step=path, type="unstarted")]
+        await self.leg.journal.append(*unstarted, ended)
+        return ended
+
+    async def _step(self, frame: Frame, step: Step, path: str) -> StepEnded:
+        await self.leg.safe_point()
+        scope = await frame.scope(self.leg)
+        if path not in self.leg.state.steps and step.when and not expressions.holds(step.when, scope):
+            return StepEnded(step=path, status="skipped")
+        match step:
+            case AgentStep():
+                task = expressions.render_text(step.task, scope)
+                return await run_agent(self.leg, path, step.agent, task, frame.actor(self.leg, scope, step.agent))
+            case ToolStep():
+                handoff = await self._tool(frame, step, path, scope)
+            case ScriptStep():
+                handoff = await self._script(step, path, scope)
+            case ApprovalStep():
+                handoff = await self._approval(step, path, scope)
+            case WorkflowStep():
+                handoff = await self._workflow(frame, step, path, scope)
+            case ForEach():
+                handoff = await fanout.for_each(self.leg, self.scheduler, frame, step, scope)
+        return StepEnded(step=path, status="completed", handoff=handoff)
+
+    async def _started(self, started: StepStarted) -> StepState:
+        if started.step not in self.leg.state.steps:
+            await self.leg.journal.append(started)
+        return self.leg.state.steps[started.step]
+
+    async def _tool(self, frame: Frame, step: ToolStep, path: str, scope: Scope) -> Handoff:
+        leg, actor = self.leg, frame.actor(self.leg, scope)
+        if path not in leg.state.steps:
+            proposed = Call(id=leg.state.new_call_ids(1)[0], name=step.tool, args=expressions.render(step.args, scope))
+            await leg.journal.append(
+                StepStarted(step=path, type="tool", name=step.tool), CallProposed(step=path, call=proposed)
+            )
+        toolbox = Toolbox(leg, Card(instructions="", tools=(step.tool,)), actor, leg.workspace(path), LARGEST_RESULT)
+        await toolbox.fill()
+        [call] = leg.state.steps[path].calls
+        await caller_for(leg, barrier_for(leg, path, actor, ""), actor, toolbox.loaded, LARGEST_RESULT).finish(call)
+        if isinstance(call.result, CallAnswered) and call.result.outcome != "not_sent":
+            raise StepFailed(call.result.message)
+        if call.receipt is None:
+            return Handoff(summary=f"{step.tool} was not sent, because this is a dry run.")
+        if call.receipt.outcome == "failed":
+            raise StepFailed(f"{step.tool} failed: {call.receipt.error}")
+        return Handoff(
+            summary=f"{step.tool}: {call.receipt.outcome}", output=await ledger.data_of(leg.journal, call.receipt)
+        )
+
+    async def _script(self, step: ScriptStep, path: str, scope: Scope) -> Handoff:
+        leg, file = self.leg, beside("workflows", step.script)
+        await self._started(StepStarted(step=path, type="script", name=file))
+        output = await leg.runtime.scripts.run(
+            leg.release.text(file),
+            "run",
+            expressions.render(step.args, scope),
+            name=file,
+            files={},
+            now=datetime.fromisoformat(leg.state.opened.started_at),
+            timeout_seconds=step.timeout_seconds,
+        )
+        return Handoff(output=output)
+
+    async def _approval(self, step: ApprovalStep, path: str, scope: Scope) -> Handoff:
+        task = expressions.render_text(step.task, scope)
+        state = await self._started(StepStarted(step=path, type="approval", name=step.approval, task=task))
+        if refusal := await approvals.for_task(self.leg.journal, state, step.approval):
+            raise StepFailed(refusal)
+        names = [user.name for user in state.approval.approvers] if state.approval else []
+        return Handoff(
+            summary=f"Approved by {', '.join(names)}." if names else "Not asked, because this is a dry run.",
+            output={"by": names},
+        )
+
+    async def _workflow(self, frame: Frame, step: WorkflowStep, path: str, scope: Scope) -> Handoff:
+        """Its steps run in this stream, on this workspace. Its output is that of the last one that ran."""
+        workflow = self.leg.release.workflows[step.workflow]
+        params = setup.params(workflow, expressions.render(step.args, scope))
+        await self._started(StepStarted(step=path, type="workflow", name=step.workflow))
+        if stopped := await self.run(frame.inside(step.id, step.workflow, params), workflow.steps):
+            raise StepFailed(f"{stopped.step.rpartition('/')[2]}: {stopped.error}")
+        return Handoff()

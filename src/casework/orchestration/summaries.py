@@ -1,0 +1,143 @@
+"""What a stream has come to, as people and programs may see it. It is kept, sealed, beside the stream's row."""
+
+import json
+
+import sqlalchemy as sa
+
+from casework.errors import Tampered
+from casework.store.entries import CallAnswered, Ended
+from casework.store.state import State, StepState, within
+from casework.store.store import Row, Store, Stream
+from casework.store.tables import streams
+from casework.values import Json, JsonObject, dumps
+
+ANSWER = "answer"
+"""The one step of a run that asks an agent."""
+
+
+def public_status(status: str, halted: str | None = None) -> str:
+    if status in ("staged", "queued", "running", "waiting"):
+        return "paused" if halted else "running"
+    return status
+
+
+def summarize(state: State, ended: Ended | None = None, detail: str | None = None) -> JsonObject:
+    """Holds only what was released. A `for_each` is given as its fan-out, and is never copied."""
+    summary: JsonObject = {"steps": steps_of(state.steps), "revision": state.revision}
+    if ended := ended or state.ended:
+        summary |= {"outcome": ended.outcome, "error": ended.error}
+    if detail:
+        summary["detail"] = detail
+    if state.opened.options.dry_run:
+        unsent = (call.result for call in state.current_calls() if isinstance(call.result, CallAnswered))
+        summary["not_sent"] = [{"tool": call.tool, "args": call.args} for call in unsent if call.outcome == "not_sent"]
+    if state.opened.agent:
+        step = state.steps.get(ANSWER)
+        summary["task"] = state.opened.task
+        summary["refused"] = bool(step and any(v.place == "request" and not v.passed for v in step.verdicts))
+        summary["reported"] = {
+            call.child.run: call.receipt.data.get("status")
+            for call in state.calls.values()
+            if call.child and call.receipt and isinstance(call.receipt.data, dict)
+        }
+    return summary
+
+
+def steps_of(steps: dict[str, StepState], prefix: str = "") -> dict[str, JsonObject]:
+    """The steps directly under a prefix, by id."""
+    own = {path: step for path, step in steps.items() if path.startswith(prefix) and "/" not in path[len(prefix) :]}
+    return {path[len(prefix) :]: _step(steps, path) for path in own}
+
+
+def _step(steps: dict[str, StepState], path: str) -> JsonObject:
+    step, parts = steps[path], [part for inner, part in steps.items() if within(inner, path)]
+    ended = step.ended
+    shown: JsonObject = {
+        "status": ended.status if ended else "running",
+        "output": ended.handoff.output if ended else {},
+        "summary": ended.handoff.summary if ended else "",
+    }
+    extras: JsonObject = {
+        "error": ended and ended.error,
+        "unresolved": ended and list(ended.handoff.unresolved),
+        "sources": ended
+        and [s.model_dump(exclude_none=True) for found in ended.handoff.established for s in found.sources],
+        "out_of_date": step.out_of_date,
+        "usd": sum(part.micro_usd for part in parts) / 1e6,
+        "tokens": sum(part.tokens for part in parts),
+        "fanout": step.fanout,
+    }
+    if step.started.type == "workflow" and step.completed:
+        last = [inner for inner in steps_of(steps, path + "/").values() if inner["status"] != "skipped"][-1:]
+        shown |= {key: last[0][key] for key in ("output", "summary", "fanout") if last and key in last[0]}
+    return shown | {key: value for key, value in extras.items() if value}
+
+
+def seal(stream: Stream, summary: JsonObject) -> bytes:
+    return stream.cipher.seal(dumps(summary).encode(), f"summary of {stream.id}")
+
+
+def unseal(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
+    if row.key is None:
+        return {"steps": {}, "error": "purged", "purged": True}
+    if row.summary is None:
+        return {"steps": {}}
+    try:
+        found: JsonObject = json.loads(store.stream(connection, row).cipher.open(row.summary, f"summary of {row.id}"))
+        return found
+    except Tampered as error:  # one damaged case must not hide the rest of its batch
+        return {"steps": {}, "error": str(error)}
+
+
+def case_of(connection: sa.Connection, store: Store, row: Row, halted: str | None = None) -> JsonObject:
+    """`{id, status, outcome, steps, error}`"""
+    summary, status = unseal(connection, store, row), public_status(row.status, halted)
+    settled = status not in ("running", "paused")
+    return {
+        "id": store.keys(connection, row.organization).unlabel(row.name) or row.id,
+        "status": status,
+        "outcome": summary.get("outcome") if settled else None,
+        "steps": with_cases(connection, store, summary["steps"], status),
+        "error": summary.get("error") if settled else None,
+        **({"waiting": summary.get("detail")} if row.status in ("waiting", "paused") else {}),
+    }
+
+
+def with_cases(
+    connection: sa.Connection, store: Store, steps: dict[str, JsonObject], status: str
+) -> dict[str, JsonObject]:
+    """Put each fan-out's cases in place as its output, and give an unfinished step its stream's status."""
+    shown = {}
+    for name, step in steps.items():
+        shown[name] = {key: value for key, value in step.items() if key != "fanout"}
+        if step["status"] == "running":
+            shown[name]["status"] = status if status in ("paused", "cancelled", "failed") else "running"
+        elif "fanout" in step:
+            shown[name]["output"] = fanout_output(connection, store, step["fanout"])
+    return shown
+
+
+def fanout_output(connection: sa.Connection, store: Store, fanout: str) -> Json:
+    rows = connection.execute(streams.select().filter_by(fanout=fanout).order_by(streams.c.position)).all()
+    cases = (case_of(connection, store, row) for row in rows)
+    return [
+        {
+            **{key: case[key] for key in ("id", "status", "outcome")},
+            "steps": {
+                name: {k: step[k] for k in ("status", "output", "summary")} for name, step in case["steps"].items()
+            },
+        }
+        for case in cases
+    ]
+
+
+def tally(connection: sa.Connection, store: Store, organization: str, which: sa.ColumnElement[bool]) -> dict[str, int]:
+    """How many cases have each outcome, or, if they have none, each status."""
+    keys, counts = store.keys(connection, organization), dict[str, int]()
+    columns = streams.c.status, streams.c.outcome
+    for status, outcome, count in connection.execute(
+        sa.select(*columns, sa.func.count()).where(which).group_by(*columns)
+    ):
+        label = (keys.unlabel(outcome) if status == "completed" else None) or public_status(status)
+        counts[label] = counts.get(label, 0) + count
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

@@ -1,0 +1,100 @@
+"""Asking an agent: one turn of a conversation."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from casework.definitions.scenario import Script
+from casework.documents import open_files
+from casework.errors import Conflict, NotFound, UsageError, unknown
+from casework.orchestration import conversations, summaries
+from casework.orchestration.scheduler import ENDED, halted
+from casework.service import runs
+from casework.service.deployment import Acting, Deployment
+from casework.service.finding import find_run
+from casework.store.entries import Options
+from casework.store.journal import Journal, NewStream
+from casework.store.store import new_id
+from casework.tools.workspace import is_input
+from casework.values import JsonObject, plain
+
+MAX_TEXT = 200_000
+
+
+async def ask(
+    deployment: Deployment,
+    acting: Acting,
+    agent: str,
+    text: str,
+    *,
+    conversation: str | None = None,
+    files: Sequence[Path] = (),
+    model: str | None = None,
+    script: Script | None = None,
+) -> str:
+    """Start a turn, and give its run's id without waiting for it."""
+    release = await deployment.store.current_release(acting.organization)
+    if agent not in release.cards:
+        raise UsageError(unknown("agent", agent, release.cards))
+    if not text.strip() or len(text) > MAX_TEXT:
+        raise UsageError(f"A question has between 1 and {MAX_TEXT:,} characters. Attach long text as a file.")
+    last = await _last_turn(deployment, acting, agent, conversation) if conversation else None
+    what = {"agent": agent, "task": plain(text), "conversation": conversation or new_id("conversation")}
+    new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, **what)
+    await _attach(new, last, files)
+    await deployment.store.db.write(partial(new.insert, opened=opened))
+    return await runs.launch(deployment, new)
+
+
+async def _last_turn(deployment: Deployment, acting: Acting, agent: str, conversation: str) -> Journal:
+    store = deployment.store
+    turns = await store.db.read(
+        lambda connection: conversations.turns(connection, store, acting.organization, conversation)
+    )
+    last = await Journal.load(store, turns[-1].row.id) if turns else None
+    if last is None or last.state.opened.user.name != acting.user.name:
+        raise NotFound(f"{acting.user.name} has no conversation '{conversation}'. Leave it out to start one.")
+    if last.state.opened.agent != agent:
+        raise UsageError(
+            f"This conversation is with {last.state.opened.agent}. Leave it out to start one with {agent}."
+        )
+    if turns[-1].row.status not in (*ENDED, "paused") and turns[-1].answer is None:
+        raise Conflict(f"The last turn, {turns[-1].row.id}, is still running. Wait for it, or cancel it.")
+    return last
+
+
+async def _attach(new: NewStream, last: Journal | None, files: Sequence[Path]) -> None:
+    """Files stay attached for the rest of a conversation, until one of the same name replaces them."""
+    with ExitStack() as stack:
+        for file in [file for path in files for file in stack.enter_context(open_files(path))]:
+            if f"input/{file.name}" in {held.path for held in new.files}:
+                raise UsageError(f"Two attached files are named {file.name}. Rename one.")
+            await new.add(file.read(), f"input/{file.name}")
+    for earlier in last.state.files.values() if last else ():
+        if last and is_input(earlier.path) and earlier.path not in {held.path for held in new.files}:
+            await new.add(await last.fetch(earlier.blob), earlier.path)
+
+
+async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
+    """`{status, answer, conversation, run}`, with the released `output` and `sources`."""
+
+    def read(connection: sa.Connection) -> JsonObject:
+        row = find_run(connection, acting, run)
+        turn = conversations.Turn(row, summaries.unseal(connection, deployment.store, row))
+        status = summaries.public_status(row.status, halted(connection, row.root))
+        step = turn.summary["steps"].get(summaries.ANSWER, {})
+        return {
+            "status": {"completed": "answered", "cancelled": "failed"}.get(status, status),
+            "answer": turn.answer or "",
+            "conversation": row.conversation,
+            "run": row.id,
+            "output": step.get("output", {}),
+            "sources": step.get("sources", []),
+            "error": (turn.summary.get("error") or status) if status in ("failed", "cancelled") else None,
+            **({"waiting": turn.summary.get("detail")} if status not in ENDED else {}),
+        }
+
+    return await deployment.store.db.read(read)

@@ -1,0 +1,122 @@
+"""One case: reading it, adding the file that arrived, and an admin's look behind the barrier."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path, PurePosixPath
+
+import sqlalchemy as sa
+
+from casework.documents import open_files
+from casework.errors import Conflict
+from casework.governance import approvals
+from casework.orchestration import summaries
+from casework.orchestration.scheduler import halted
+from casework.service import views
+from casework.service.deployment import Acting, Deployment
+from casework.service.finding import find_case, find_run
+from casework.service.timeline import timeline
+from casework.store import audit, blobs, chain, signals
+from casework.store.entries import Drafted, File, FilesAdded, Verdict
+from casework.store.journal import Journal, fold
+from casework.store.store import Row, Store, stream_row
+from casework.values import JsonObject
+
+
+async def show_case(deployment: Deployment, acting: Acting, run: str, case: str) -> JsonObject:
+    store = deployment.store
+    return await store.db.read(
+        lambda connection: _case(connection, store, find_case(connection, store, acting, run, case))
+    )
+
+
+def _case(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
+    shown = summaries.case_of(connection, store, row, halted(connection, row.root))
+    shown |= {"run": row.run, **views.costs(connection, row.root, row.id).get(row.id, views.NO_COST)}
+    if row.key is None:
+        return shown
+    history, _ = chain.read(connection, store.stream(connection, row))
+    state = fold(history)
+    earlier = [
+        {
+            "revision": revision.number,
+            "outcome": revision.ended.outcome if revision.ended else None,
+            "steps": summaries.with_cases(connection, store, summaries.steps_of(revision.steps), "cancelled"),
+        }
+        for revision in state.earlier
+    ]
+    return shown | {
+        "steps": summaries.with_cases(connection, store, summaries.steps_of(state.steps), shown["status"]),
+        "revision": state.revision,
+        "earlier_revisions": earlier,
+        "fields": state.opened.case.fields if state.opened.case else {},
+        "files": [path for path in state.files if not state.is_checked(path)],
+        "timeline": timeline(history),
+    }
+
+
+async def add_files(
+    deployment: Deployment, acting: Acting, run: str, case: str, paths: Sequence[Path]
+) -> tuple[str, list[str]]:
+    """Start a new revision of one case. Gives the run's id and the files that were new to the case."""
+    store = deployment.store
+    stream = await store.db.read(lambda c: store.stream(c, find_case(c, store, acting, run, case)))
+    with ExitStack() as stack:
+        contents = [(file.name, file.read()) for path in paths for file in stack.enter_context(open_files(path))]
+    sealed = [(name, len(data), await blobs.seal(store, stream, data)) for name, data in contents]
+    scheduler = await deployment.scheduler()
+
+    def work(connection: sa.Connection) -> list[str]:
+        row = stream_row(connection, stream.id)
+        if "cancelled" in (row.status, stream_row(connection, row.run).status):
+            raise Conflict(f"{row.run} was cancelled, so its cases take no more files. Start a new run.")
+        waiting = [s for s in signals.pending(connection, stream).values() if isinstance(s, FilesAdded)]
+        state = Journal.read(connection, store, store.stream(connection, row)).state
+        held = [*state.files.values(), *state.arrivals, *(file for signal in waiting for file in signal.files)]
+        held = [file for file in held if file.path.startswith("input/")]
+        new: list[File] = []
+        for name, size, blob in sealed:
+            if blob.id not in {file.blob for file in held + new}:
+                new.append(File(path=_free(name, {file.path for file in held + new}), blob=blob.id, size=size))
+                blobs.insert(connection, [blob])
+        if new:
+            approvals.void(connection, [row.id])
+            scheduler.revive(connection, row, FilesAdded(by=acting.user.name, files=tuple(new)))
+            scheduler.lift_halt(connection, row.root)
+        return [file.path for file in new]
+
+    return stream.run, await scheduler.change(acting.organization, work)
+
+
+def _free(name: str, taken: set[str]) -> str:
+    """A new file never replaces one of the same name: two scanners can both make scan_0001.pdf."""
+    path = PurePosixPath("input", name)
+    names = (str(path.with_stem(f"{path.stem} ({n})") if n > 1 else path) for n in count(1))
+    return next(candidate for candidate in names if candidate not in taken)
+
+
+async def reveal(deployment: Deployment, acting: Acting, run: str, case: str | None) -> JsonObject:
+    """The drafts of a run's or a case's checked steps, and the checks' reasons. The look is audited first."""
+    store = deployment.store
+
+    def work(connection: sa.Connection) -> JsonObject:
+        row = find_case(connection, store, acting, run, case) if case else find_run(connection, acting, run)
+        history, _ = chain.read(connection, store.stream(connection, row))
+        audit.record(connection, store, acting.organization, acting.user.name, "reveal", stream=row.id)
+        entries = [stamped.entry for stamped in history]
+        return {
+            "run": row.run,
+            "drafts": [
+                {"step": e.step, "text": e.handoff.summary, "output": e.handoff.output}
+                for e in entries
+                if isinstance(e, Drafted)
+            ],
+            "verdicts": [
+                e.model_dump(include={"step", "place", "check", "passed", "reason"})
+                for e in entries
+                if isinstance(e, Verdict)
+            ],
+            "timeline": timeline(history, reveal=True),
+        }
+
+    return await store.db.write(work)

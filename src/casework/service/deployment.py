@@ -1,0 +1,109 @@
+"""A database with its settings, and the worker that this process becomes when there is work to do."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from casework.errors import SetupError, StoreError
+from casework.orchestration import leases
+from casework.orchestration.scheduler import Scheduler
+from casework.store.database import Database
+from casework.store.entries import User
+from casework.store.objects import ObjectStore
+from casework.store.store import LOCAL, Store
+
+if TYPE_CHECKING:
+    from casework.agents.runtime import Runtime
+    from casework.orchestration.queue import Queue
+    from casework.orchestration.worker import Worker
+
+
+@dataclass(frozen=True)
+class Acting:
+    """Who is asking, and in which organization."""
+
+    user: User
+    organization: str = LOCAL
+
+    @classmethod
+    def local_admin(cls, name: str | None = None) -> "Acting":
+        return cls(User(name=name or "admin", groups=("*",), identified=name is not None))
+
+
+class Deployment:
+    def __init__(self, store: Store, env: Mapping[str, str], folder: Path) -> None:
+        self.store, self.env, self.folder = store, env, folder
+        self.worker: Worker | None = None
+        self._queue: Queue | None = None
+        self._starting = asyncio.Lock()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, folder: Path, env: Mapping[str, str]) -> AsyncIterator["Deployment"]:
+        url = env.get("CASEWORK_DATABASE_URL") or f"sqlite:///{_state_folder(folder) / 'casework.db'}"
+        objects = ObjectStore(blob_url) if (blob_url := env.get("CASEWORK_BLOB_URL")) else None
+        db = Database(url, idle_seconds=_seconds(env, "CASEWORK_LEASE_SECONDS", 15))
+        deployment = cls(await Store.open(db, env.get("CASEWORK_KEY"), objects), env, folder)
+        try:
+            yield deployment
+        finally:
+            await deployment._close()
+
+    @cached_property
+    def runtime(self) -> "Runtime":
+        from casework.agents.runtime import Runtime
+
+        return Runtime(self.env, self.folder)
+
+    async def scheduler(self, *, standing: bool = False) -> Scheduler:
+        """Where a standing worker is alive, this process only enqueues. Otherwise it works until it closes."""
+        from casework.orchestration.queue import Queue
+        from casework.orchestration.worker import Timing, Worker
+
+        async with self._starting:
+            self._queue = self._queue or Queue(self.store.db)
+            scheduler = Scheduler(self.store, self._queue)
+            if self.worker is None and (standing or not await self.store.db.read(leases.any_standing)):
+                lease = _seconds(self.env, "CASEWORK_LEASE_SECONDS", 15)
+                timing = Timing(lease, orphan_seconds=_seconds(self.env, "CASEWORK_ORPHAN_SECONDS", 7 * 86400))
+                self.worker = Worker(scheduler, self._queue, self.runtime, timing)
+                await self.worker.start(standing=standing)
+            return scheduler
+
+    @property
+    def trouble(self) -> StoreError | None:
+        return self.worker.legs.trouble if self.worker else None
+
+    async def _close(self) -> None:
+        try:
+            if self.worker:
+                await self.worker.stop()
+            if "runtime" in vars(self):
+                await self.runtime.close()
+        finally:
+            if self._queue:
+                self._queue.close()
+            self.store.db.close()
+
+
+def _state_folder(folder: Path) -> Path:
+    state = folder / ".casework"
+    if not state.exists():
+        state.mkdir(mode=0o700, exist_ok=True)
+        (state / ".gitignore").write_text("*\n")
+    return state
+
+
+def _seconds(env: Mapping[str, str], name: str, default: float) -> float:
+    try:
+        value = float(env.get(name) or default)
+    except ValueError:
+        value = 0
+    if not 0 < value < math.inf:
+        raise SetupError(f"{name} must be a number of seconds above 0.")
+    return value

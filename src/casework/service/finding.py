@@ -1,0 +1,39 @@
+"""Finding a run or a case by what a person typed, within the acting user's organization."""
+
+import sqlalchemy as sa
+
+from casework.errors import NotFound
+from casework.service.deployment import Acting
+from casework.store.store import Row, Store
+from casework.store.tables import streams
+
+
+def runs_of(acting: Acting) -> sa.Select[*tuple[object, ...]]:
+    query = streams.select().filter_by(organization=acting.organization, kind="run")
+    return query.where(streams.c.status != "staged").order_by(streams.c.created_at.desc())
+
+
+def find_run(connection: sa.Connection, acting: Acting, run: str) -> Row:
+    """`last` is the latest workflow run that a person started."""
+    latest = sa.and_(streams.c.parent.is_(None), streams.c.title.startswith("workflow:"))
+    row = connection.execute(runs_of(acting).where(latest if run == "last" else streams.c.id == run).limit(1)).first()
+    if row is None:
+        raise NotFound(f"There is no run '{run}'. `casework runs list` shows them.")
+    return row
+
+
+def cases_of(run: str) -> sa.ColumnElement[bool]:
+    return sa.and_(streams.c.parent == run, streams.c.kind == "case", streams.c.status != "staged")
+
+
+def find_case(connection: sa.Connection, store: Store, acting: Acting, run: str, case: str) -> Row:
+    """By its id in the batch, or by its stream's. If two `for_each` steps have the case, the first one's."""
+    found = find_run(connection, acting, run)
+    named = sa.or_(streams.c.name == store.keys(connection, acting.organization).label(case), streams.c.id == case)
+    query = streams.select().where(
+        named, streams.c.run == found.id, streams.c.kind == "case", streams.c.status != "staged"
+    )
+    row = connection.execute(query.order_by(streams.c.created_at).limit(1)).first()
+    if row is None:
+        raise NotFound(f"{found.id} has no case '{case}'. `casework runs show {found.id}` lists them.")
+    return row

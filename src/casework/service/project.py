@@ -1,0 +1,154 @@
+"""A project folder: loading it, saying what its agents may do, and pinning its checks."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import yaml
+
+from casework.agents.equipment import Equipment
+from casework.agents.toolbox import OPEN, patterns
+from casework.definitions.check import JudgeCheck, ScriptCheck
+from casework.definitions.folder import read_folder
+from casework.definitions.policy import CheckRule
+from casework.definitions.references import References
+from casework.definitions.release import Release, beside
+from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinition
+from casework.definitions.workflow import AgentStep, ScriptStep, ToolStep, WorkflowStep, walk
+from casework.errors import DefinitionError, ToolError
+from casework.governance.policy import Standing, standing
+from casework.service.deployment import Acting, Deployment
+from casework.tools.base import Listing, Tool
+from casework.tools.script import check_syntax
+
+_DELEGATION = Listing({"run": Tool("run", "", {"properties": {"task": {}, "input": {}, "params": {}}})})
+
+
+@dataclass(frozen=True)
+class Authority:
+    """One tool of one agent or workflow, with what policy says of it."""
+
+    holder: str
+    tool: str
+    effect: str
+    standing: Standing
+    hint: str | None = None
+
+
+async def publish_folder(deployment: Deployment, acting: Acting) -> Release:
+    """With no server, the folder as it is when a command starts is the current release."""
+    release = read_folder(deployment.folder)
+    await validate(deployment.runtime.equipment(acting.organization, release, complete=False))
+    await deployment.store.publish(acting.organization, release)
+    return release
+
+
+async def listings(equipment: Equipment, *, connect: bool = False) -> dict[str, Listing]:
+    """The tools of each toolset. An MCP server's are known only with `connect`."""
+    release, found, problems = equipment.release, {}, []
+    for name, definition in release.toolsets.items():
+        file = getattr(definition, "module", None) or getattr(definition, "spec", None)
+        try:
+            if isinstance(definition, AgentDefinition):
+                found[name] = _DELEGATION
+            elif connect if isinstance(definition, McpDefinition) else beside("tools", str(file)) in release.files:
+                found[name] = await equipment.toolset(name).listing()
+        except DefinitionError as error:
+            problems.append(str(error))
+        except ToolError as error:
+            found[name] = Listing({}, {"*": str(error)})
+    if problems:
+        raise DefinitionError("\n".join(problems))
+    return found
+
+
+async def validate(equipment: Equipment, *, scripts: bool = False) -> dict[str, Listing]:
+    """Raises DefinitionError with every problem. Without `scripts`, a broken script is left to block when it runs."""
+    release, found = equipment.release, await listings(equipment)
+    catalogue = {
+        name: {tool.name: tool.schema.get("properties", {}) for tool in listing.tools.values()}
+        for name, listing in found.items()
+    }
+    problems = References(release, catalogue).check()
+    for model in release.settings.models.values() if not problems else ():
+        if model.python:
+            equipment.model(model)
+    for path, function in _scripts(release) if scripts and not problems else ():
+        check_syntax(release.text(path), function, path)
+    if problems:
+        raise DefinitionError("\n".join(dict.fromkeys(problems)))
+    return found
+
+
+def _scripts(release: Release) -> Iterator[tuple[str, str]]:
+    yield from ((beside("checks", c.script), "check") for c in release.checks.values() if isinstance(c, ScriptCheck))
+    steps = (step for workflow in release.workflows.values() for _, step in walk(workflow.steps))
+    yield from ((beside("workflows", step.script), "run") for step in steps if isinstance(step, ScriptStep))
+
+
+def authority(release: Release, found: Mapping[str, Listing]) -> list[Authority]:
+    """What each agent, and each workflow by its own steps, may do, must ask for, and is denied."""
+    wanted = {f"agent:{name}": (*patterns(card), *card.deferred_tools) for name, card in release.cards.items()}
+    for name, workflow in release.workflows.items():
+        wanted[f"workflow:{name}"] = tuple(step.tool for _, step in walk(workflow.steps) if isinstance(step, ToolStep))
+    return [authority_of(release, found, holder, tool) for holder, own in wanted.items() for tool in expand(own, found)]
+
+
+def expand(wanted: tuple[str, ...], found: Mapping[str, Listing]) -> list[str]:
+    toolsets = {**BUILT_IN, **{name: listing.tools for name, listing in found.items()}}
+    known = [f"{name}.{tool}" for name, tools in toolsets.items() for tool in tools]
+    matches = ([tool for tool in known if fnmatchcase(tool, pattern)] or [pattern] for pattern in wanted)
+    return list(dict.fromkeys(tool for tools in matches for tool in tools))
+
+
+def authority_of(release: Release, found: Mapping[str, Listing], holder: str, tool: str) -> Authority:
+    toolset, _, name = tool.partition(".")
+    definition = release.toolsets.get(toolset)
+    effect = (
+        definition.effect_of(name) if definition else "workspace" if tool in ("files.write", "shell.run") else "read"
+    )
+    listed = found[toolset].tools.get(name) if toolset in found else None
+    return Authority(
+        holder, tool, effect, standing(release, holder, tool, open=toolset in OPEN), listed.hint if listed else None
+    )
+
+
+def checks_of(release: Release, agent: str) -> dict[str, list[str]]:
+    """The checks on an agent's requests and answers, whether its card or policy asks for them."""
+    own = release.cards[agent].checks
+    found = {"request": list(own.request), "answer": list(own.draft)}
+    for rule in release.policy.rules:
+        applies = not rule.subject.startswith("agent:") or fnmatchcase(f"agent:{agent}", rule.subject)
+        if isinstance(rule, CheckRule) and rule.target in found and applies:
+            found[rule.target].append(rule.check)
+    return {place: list(dict.fromkeys(names)) for place, names in found.items() if names}
+
+
+def connect_models(equipment: Equipment, override: str | None, *, agent: str | None, workflow: str | None) -> None:
+    """Find a missing key or extra before a run starts, and not once for each of its cases."""
+    release = equipment.release
+    for name in _agents(release, workflow) if workflow else [agent or ""]:
+        checks = [release.checks.get(check) for names in checks_of(release, name).values() for check in names]
+        for alias in [override or release.cards[name].model, *(c.model for c in checks if isinstance(c, JudgeCheck))]:
+            for candidate in (alias, *release.model(alias).fallback):
+                equipment.model(release.model(candidate))
+
+
+def _agents(release: Release, workflow: str) -> Iterator[str]:
+    for _, step in walk(release.workflows[workflow].steps):
+        if isinstance(step, AgentStep):
+            yield step.agent
+        elif isinstance(step, WorkflowStep):
+            yield from _agents(release, step.workflow)
+
+
+def write_lock(folder: Path, release: Release) -> list[str]:
+    """Pin every check, and give the names of those whose pin changed."""
+    pins = {name: release.pin(name) for name in release.checks}
+    header = "# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
+    draft = folder / f".casework.lock.{os.getpid()}"
+    draft.write_text(header + yaml.safe_dump({"checks": pins}, width=200), encoding="utf-8")
+    draft.replace(folder / "casework.lock")
+    return [name for name, pin in pins.items() if release.lock.checks.get(name) != pin]

@@ -1,0 +1,127 @@
+"""Starting a workflow, and steering a run that has started."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from casework.definitions import setup
+from casework.definitions.release import Release
+from casework.definitions.scenario import Script
+from casework.errors import Conflict, UsageError, unknown
+from casework.orchestration import cancelling, intake
+from casework.orchestration.scheduler import ENDED
+from casework.service import project
+from casework.service.deployment import Acting, Deployment
+from casework.service.finding import find_run
+from casework.store.entries import Opened, Options, Retried
+from casework.store.journal import NewStream
+from casework.store.store import Purged
+from casework.values import Json
+
+
+async def begin(
+    deployment: Deployment,
+    acting: Acting,
+    release: Release,
+    options: Options,
+    script: Script | None,
+    **what: Json,
+) -> tuple[NewStream, Opened]:
+    """The stream and first entry of a run, once it is known that its setup values and models are there."""
+    store, organization = deployment.store, acting.organization
+    equipment = deployment.runtime.equipment(organization, release, complete=script is None)
+    if script is None or not script.replies:
+        project.connect_models(equipment, options.model, agent=what.get("agent"), workflow=what.get("workflow"))
+    new = NewStream.begin(store, organization, await store.db.read(partial(store.keys, organization=organization)))
+    if script:
+        options = options.model_copy(update={"scenario": await new.add(script.model_dump_json().encode())})
+    now = datetime.now(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return new, Opened(release=release.digest, user=acting.user, started_at=now, options=options, **what)
+
+
+async def launch(deployment: Deployment, new: NewStream) -> str:
+    scheduler = await deployment.scheduler()
+    await scheduler.change(new.stream.organization, partial(scheduler.wake, stream=new.stream.id))
+    return new.stream.id
+
+
+async def start(
+    deployment: Deployment,
+    acting: Acting,
+    workflow: str,
+    *,
+    source: Path | None = None,
+    params: Mapping[str, Json] | None = None,
+    model: str | None = None,
+    dry_run: bool = False,
+    limit: int | None = None,
+    script: Script | None = None,
+) -> str:
+    """Start a workflow of the current release, and give the run's id without waiting for it."""
+    release = await deployment.store.current_release(acting.organization)
+    if workflow not in release.workflows:
+        raise UsageError(unknown("workflow", workflow, release.workflows))
+    values, options = setup.params(release.workflows[workflow], params or {}), Options(model=model, dry_run=dry_run)
+    new, opened = await begin(deployment, acting, release, options, script, workflow=workflow, params=values)
+    await intake.stage_workflow(new, release, opened, source, limit)
+    return await launch(deployment, new)
+
+
+async def resume(deployment: Deployment, acting: Acting, run: str) -> str:
+    """Lift a halt, and have everything that is paused for anything but an approval look again."""
+    scheduler = await deployment.scheduler()
+
+    def work(connection: sa.Connection) -> str:
+        row = find_run(connection, acting, run)
+        scheduler.resume(connection, row.root)
+        return str(row.id)
+
+    return await scheduler.change(acting.organization, work)
+
+
+async def retry(deployment: Deployment, acting: Acting, run: str) -> str:
+    """Go on from the failure in each failed case, and in the run itself if it failed. Nothing else is touched."""
+    scheduler = await deployment.scheduler()
+
+    def work(connection: sa.Connection) -> str:
+        found = find_run(connection, acting, run)
+        if found.key is None:
+            raise Purged("This run was purged.")
+        if found.status == "cancelled":
+            raise Conflict(f"{found.id} was cancelled, and cannot be retried. Start a new run.")
+        own = [row for row in cancelling.descendants(connection, found.id) if row.run == found.id]
+        for row in [found, *own]:
+            if row.status in ("failed", "blocked") and row.key is not None:
+                scheduler.revive(connection, row, Retried(by=acting.user.name))
+        scheduler.resume(connection, found.root)
+        return str(found.id)
+
+    return await scheduler.change(acting.organization, work)
+
+
+async def cancel(deployment: Deployment, acting: Acting, run: str) -> str:
+    """Stop a run with its cases and children. A call that is in flight finishes, and is recorded."""
+    scheduler = await deployment.scheduler()
+
+    def work(connection: sa.Connection) -> str:
+        found = find_run(connection, acting, run)
+        rows = [row for row in [found, *cancelling.descendants(connection, found.id)] if row.status not in ENDED]
+        if not rows and found.status != "cancelled":
+            raise Conflict(f"{found.id} has already ended: it is {found.status}.")
+        cancelling.cancel(connection, scheduler, rows, acting.user.name)
+        return str(found.id)
+
+    return await scheduler.change(acting.organization, work)
+
+
+async def interrupt(deployment: Deployment, acting: Acting, run: str) -> None:
+    """Halt a run that only this process was working on, so that the next command does not take it up unasked."""
+    scheduler = await deployment.scheduler()
+
+    def work(connection: sa.Connection) -> None:
+        scheduler.halt(connection, find_run(connection, acting, run).root, "it was interrupted")
+
+    await scheduler.change(acting.organization, work)

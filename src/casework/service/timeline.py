@@ -1,0 +1,123 @@
+"""A journal as a person may read it. What was observed, asserted, decided and sent stay different things."""
+
+from collections.abc import Sequence
+
+from casework.store import entries as e
+from casework.store.journal import fold
+from casework.store.state import State, StepState, within
+from casework.values import JsonObject
+
+_DECISIONS = {"approve": "approved", "reject": "rejected", "expire": "expired", "withdraw": "withdrawn"}
+
+
+def timeline(history: Sequence[e.Stamped], *, reveal: bool = False) -> list[JsonObject]:
+    """Each event has `seq`, `at`, `revision`, `step`, `origin`, `kind`, `text` and `detail`.
+
+    Without `reveal`, a checked step shows its calls once it releases, and never its model's words or a check's reason.
+    """
+    state, found = fold(history[:1]), []
+    for stamped in history:
+        entry = stamped.entry
+        state.apply(entry)
+        step = _step_of(entry, state)
+        # Whether these steps end up releasing is known only once the whole journal is folded.
+        around = [outer for path, outer in state.steps.items() if step and within(step, path)]
+        found.append((stamped, step, state.revision, around))
+    events = []
+    for stamped, step, revision, around in found:
+        if (event := _describe(stamped.entry, state)) and (reveal or (event := _public(stamped.entry, event, around))):
+            origin, text, detail = event
+            place = {"seq": stamped.seq, "at": stamped.at, "revision": revision, "step": step}
+            events.append({**place, "origin": origin, "kind": stamped.entry.kind, "text": text, "detail": detail})
+    return events
+
+
+_Event = tuple[str, str, JsonObject]
+
+
+def _step_of(entry: e.Entry, state: State) -> str | None:
+    if isinstance(entry, e.StepEntry):
+        return entry.step
+    if isinstance(entry, e.ApprovalDecided):
+        return state.approvals[entry.approval].request.step
+    call = getattr(entry, "call", None)
+    return state.calls[call].step if call else None
+
+
+def _public(entry: e.Entry, event: _Event, around: list[StepState]) -> _Event | None:
+    origin, text, _ = event
+    if isinstance(entry, e.Verdict):
+        return origin, text, {"check": entry.check, "passed": entry.passed}
+    if not any(step.checked for step in around):
+        return event
+    if isinstance(entry, e.ModelReplied | e.Drafted | e.CallAnswered):
+        return None
+    if isinstance(entry, e.StepEnded) and around[-1].started.type == "section":
+        return "runtime", "the section ended", {}
+    released = all(step.completed for step in around if step.checked)
+    return event if released or isinstance(entry, e.StepStarted | e.StepEnded) else (origin, text, {"withheld": True})
+
+
+def _describe(entry: e.Entry, state: State) -> _Event | None:
+    detail = entry.model_dump(mode="json", exclude_defaults=True, exclude={"step", "native", "parameters"})
+    match entry:
+        case e.Opened():
+            files = [file.path for file in entry.files]
+            return (
+                "observed",
+                f"opened by {entry.user.name} with {len(files)} file(s)",
+                {"files": files, "release": entry.release},
+            )
+        case e.FilesAdded():
+            files = [file.path for file in entry.files]
+            return "observed", f"{entry.by} added {', '.join(files)}", {"files": files}
+        case e.Revised():
+            return "runtime", "a new revision began", {}
+        case e.StepStarted() if entry.type != "unstarted":
+            return "runtime", f"started: {entry.type} {entry.name}".strip(), {} if entry.type == "for_each" else detail
+        case e.ModelReplied() if entry.text and (entry.calls or entry.rewrite):  # text alone is the handoff
+            return "asserted", entry.text, {"model": entry.model}
+        case e.Drafted():
+            return "asserted", f"draft: {entry.handoff.summary}", detail
+        case e.Verdict():
+            return (
+                "runtime",
+                f"the check {entry.check} {'passed' if entry.passed else 'blocked'} the {entry.place}",
+                detail,
+            )
+        case e.Receipt():
+            sent = entry.effect and not entry.repeat and entry.outcome != "failed"
+            text = f"{entry.tool}: {entry.outcome}{' (already done, not sent again)' if entry.repeat else ''}"
+            return "sent" if sent else entry.origin, text, detail
+        case e.CallAnswered():
+            return "runtime", entry.message, detail
+        case e.ApprovalRequested():
+            groups = " and ".join(need.group for need in entry.requirements)
+            return "runtime", f"asked {groups} to approve {entry.tool or 'the task'}", detail
+        case e.ApprovalDecided():
+            what = state.approvals[entry.approval].request.tool or "the task"
+            who = f" by {entry.by.name}" if entry.by else ""
+            return (
+                "decided",
+                f"{what} was {_DECISIONS[entry.decision]}{who}{', with edits' if entry.args else ''}",
+                detail,
+            )
+        case e.EffectResolved():
+            return (
+                "decided",
+                f"{entry.by} says that the effect {'happened' if entry.happened else 'did not happen'}",
+                detail,
+            )
+        case e.ChildStarted():
+            return "runtime", f"delegated to {entry.run}", {"run": entry.run}
+        case e.StepEnded(status="completed"):
+            return "asserted", entry.handoff.summary or "completed", detail
+        case e.StepEnded():
+            return "runtime", f"{entry.status}{f': {entry.error}' if entry.error else ''}", {}
+        case e.Cancelled() | e.Retried():
+            return "decided", f"{entry.kind.lower()} by {entry.by}", {}
+        case e.Paused() if entry.reason in ("effect", "cap", "model"):
+            return "runtime", f"paused: {entry.detail}", {}
+        case e.Ended():
+            return "runtime", f"ended: {entry.outcome or entry.status}", detail
+    return None

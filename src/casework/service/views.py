@@ -1,0 +1,110 @@
+"""Runs and cases as JSON. Nothing here holds a draft, or a check's reason."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from casework.errors import Tampered
+from casework.orchestration import summaries
+from casework.orchestration.scheduler import ENDED, halted
+from casework.service.deployment import Acting, Deployment
+from casework.service.finding import cases_of, find_run, runs_of
+from casework.store.journal import Journal
+from casework.store.store import Row, Store
+from casework.store.tables import charges, streams
+from casework.values import JsonObject
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def heading(row: Row, halt: str | None) -> JsonObject:
+    kind, _, name = row.title.partition(":")
+    optional = {"parent": row.parent, "conversation": row.conversation}
+    return {
+        "id": row.id,
+        "status": summaries.public_status(row.status, halt),
+        kind: name,
+        "started_at": timestamp(row.created_at),
+        **{key: value for key, value in optional.items() if value},
+    }
+
+
+async def list_runs(deployment: Deployment, acting: Acting, limit: int | None = None) -> list[JsonObject]:
+    """Newest first."""
+
+    def read(connection: sa.Connection) -> list[JsonObject]:
+        rows = connection.execute(runs_of(acting).limit(limit)).all()
+        return [heading(row, halted(connection, row.root) if row.parent else row.halted) for row in rows]
+
+    return await deployment.store.db.read(read)
+
+
+async def show_run(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
+    store = deployment.store
+    return await store.db.read(lambda connection: _run(connection, store, find_run(connection, acting, run)))
+
+
+def _run(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
+    halt, summary = halted(connection, row.root), summaries.unseal(connection, store, row)
+    shown, opened = heading(row, halt), None
+    if row.key is not None:
+        try:
+            state = Journal.read(connection, store, store.stream(connection, row)).state
+            summary, opened = summary | summaries.summarize(state), state.opened
+        except Tampered as error:
+            shown["status"], summary = "failed", {"steps": {}, "error": str(error)}
+    spent = costs(connection, row.root)
+    rows = connection.execute(
+        streams.select().where(cases_of(row.id)).order_by(streams.c.created_at, streams.c.position)
+    ).all()
+    cases = [summaries.case_of(connection, store, case, halt) | spent.get(case.id, NO_COST) for case in rows]
+    shown |= {
+        "steps": summaries.with_cases(connection, store, summary["steps"], shown["status"]),
+        "cases": cases,
+        "error": summary.get("error") if shown["status"] in ENDED else None,
+    }
+    if row.id == row.root:
+        shown |= total(list(spent.values()))
+    if row.status not in ENDED and (why := halt or summary.get("detail")):
+        shown["waiting"] = why
+    if opened:
+        shown["release"] = opened.release
+    if opened and opened.options.dry_run:
+        shown["would_send"] = _unsent(connection, store, row)
+    if opened and opened.offered:
+        tried = total(cases)["usd"]
+        shown["estimate"] = {"cases": opened.offered, "usd": tried and round(tried / len(cases) * opened.offered, 4)}
+    return shown
+
+
+NO_COST: JsonObject = {"usd": 0.0, "tokens": 0}
+
+
+def costs(connection: sa.Connection, root: str, home: str | None = None) -> dict[str | None, JsonObject]:
+    """By case, with the run's own steps under None. `usd` is null where a model had no price."""
+    unpriced = sa.func.count() - sa.func.count(charges.c.micro_usd)
+    query = sa.select(charges.c.home, sa.func.sum(charges.c.micro_usd), sa.func.sum(charges.c.tokens), unpriced)
+    rows = connection.execute(
+        (query.filter_by(home=home) if home else query.filter_by(root=root)).group_by(charges.c.home)
+    )
+    return {
+        case: {"usd": None if unknown else int(micro) / 1e6, "tokens": int(tokens)}
+        for case, micro, tokens, unknown in rows
+    }
+
+
+def total(parts: list[JsonObject]) -> JsonObject:
+    amounts = [part["usd"] for part in parts]
+    return {"usd": None if None in amounts else round(sum(amounts), 6), "tokens": sum(part["tokens"] for part in parts)}
+
+
+def _unsent(connection: sa.Connection, store: Store, run: Row) -> list[JsonObject]:
+    keys = store.keys(connection, run.organization)
+    rows = connection.execute(streams.select().filter_by(root=run.root).order_by(streams.c.created_at)).all()
+    return [
+        {"case": keys.unlabel(row.name), **call}
+        for row in rows
+        for call in summaries.unseal(connection, store, row).get("not_sent", ())
+    ]

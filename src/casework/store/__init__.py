@@ -1,0 +1,1 @@
+"""The database, its keys, the journal and its blobs."""

@@ -1,0 +1,37 @@
+"""Each organization's own chained stream, of what its people did outside any run."""
+
+import time
+
+import sqlalchemy as sa
+
+from casework.store import chain
+from casework.store.database import insert_new, lock
+from casework.store.entries import Audited, Stamped
+from casework.store.keys import new_secret
+from casework.store.store import Store
+from casework.store.tables import streams
+from casework.values import Json
+
+
+def record(connection: sa.Connection, store: Store, organization: str, by: str, action: str, **about: Json) -> None:
+    """`about` names things by their ids, so that it needs no purging."""
+    lock(connection, organization)
+    name, now = f"audit_{organization}", time.time()
+    insert_new(
+        connection,
+        streams,
+        **dict.fromkeys(("id", "root", "run"), name),
+        **dict.fromkeys(("kind", "title", "status"), "audit"),
+        **dict.fromkeys(("trial", "again", "held"), False),
+        organization=organization,
+        position=0,
+        key=store.master.seal(new_secret(), f"key of {name}"),
+        created_at=now,
+        updated_at=now,
+    )
+    chain.extend(connection, store.stream_by_id(connection, name), [Audited(by=by, action=action, about=about)])
+
+
+def trail(connection: sa.Connection, store: Store, organization: str) -> list[Stamped]:
+    row = connection.execute(streams.select().filter_by(id=f"audit_{organization}")).first()
+    return chain.read(connection, store.stream(connection, row))[0] if row else []

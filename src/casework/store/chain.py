@@ -1,0 +1,87 @@
+"""Entries as rows: sealed under the stream's key, and chained by an HMAC that still verifies after a purge."""
+
+import hmac
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from casework.errors import Tampered
+from casework.store.entries import KINDS, Entry, Stamped
+from casework.store.keys import OrganizationKeys
+from casework.store.pauses import Fenced
+from casework.store.store import Row, Stream
+from casework.store.tables import entries
+
+
+@dataclass(frozen=True)
+class Head:
+    seq: int = 0
+    mac: bytes = b""
+
+
+_INSERT = entries.insert()
+_ROWS = entries.select().where(entries.c.stream == sa.bindparam("stream")).order_by(entries.c.seq)
+_LAST = _ROWS.order_by(None).order_by(entries.c.seq.desc()).limit(1)
+
+
+def encode(entry: Entry) -> bytes:
+    return entry.model_dump_json(exclude_defaults=True).encode()
+
+
+def decode(kind: str, plain: bytes, place: str) -> Entry:
+    try:
+        return KINDS[kind].model_validate_json(plain)
+    except (KeyError, ValidationError):
+        raise Tampered(f"The stored {place} cannot be read. If a newer Casework wrote it, upgrade.") from None
+
+
+def link(stream: Stream, head: Head, new: Iterable[Entry]) -> tuple[list[dict[str, Any]], Head]:
+    rows, at = [], int(time.time() * 1000)
+    for entry in new:
+        seq = head.seq + 1
+        body = stream.cipher.seal(encode(entry), f"entry {seq} of {stream.id}")
+        head = Head(seq, stream.keys.mac(head.mac, stream.organization, stream.id, seq, entry.kind, at, body))
+        rows.append({"stream": stream.id, "seq": seq, "kind": entry.kind, "at": at, "body": body, "mac": head.mac})
+    return rows, head
+
+
+def insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
+    """The key `(stream, seq)` is the fence: whoever appended since this head was read has taken the stream."""
+    try:
+        if rows:
+            connection.execute(_INSERT, rows)
+    except sa.exc.IntegrityError:
+        raise Fenced from None
+
+
+def extend(connection: sa.Connection, stream: Stream, new: Iterable[Entry]) -> None:
+    """Append to a stream that has no owner. The caller holds the organization's lock."""
+    last = connection.execute(_LAST, {"stream": stream.id}).first()
+    insert(connection, link(stream, Head(last.seq, last.mac) if last else Head(), new)[0])
+
+
+def rows_of(connection: sa.Connection, stream: str) -> Sequence[Row]:
+    return connection.execute(_ROWS, {"stream": stream}).all()
+
+
+def verified(keys: OrganizationKeys, organization: str, stream: str, rows: Sequence[Row]) -> Iterator[Row]:
+    if not rows:
+        raise Tampered(f"The journal of {stream} is missing. Restore it from a backup.")
+    previous = b""
+    for seq, row in enumerate(rows, 1):
+        previous = keys.mac(previous, organization, stream, seq, row.kind, row.at, row.body)
+        if row.seq != seq or not isinstance(row.mac, bytes) or not hmac.compare_digest(previous, row.mac):
+            raise Tampered(f"Entry {seq} of {stream} was altered or removed. Restore it from a backup.")
+        yield row
+
+
+def read(connection: sa.Connection, stream: Stream) -> tuple[list[Stamped], Head]:
+    rows, found = rows_of(connection, stream.id), []
+    for row in verified(stream.keys, stream.organization, stream.id, rows):
+        place = f"entry {row.seq} of {stream.id}"
+        found.append(Stamped(row.seq, row.at / 1000, decode(row.kind, stream.cipher.open(row.body, place), place)))
+    return found, Head(rows[-1].seq, rows[-1].mac)

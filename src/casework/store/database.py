@@ -1,0 +1,228 @@
+"""Transactions on SQLite or Postgres. Work is a plain function of a connection, run on a plain thread."""
+
+import asyncio
+import logging
+import os
+import queue
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from casework.errors import SetupError, StoreError
+from casework.store.tables import organizations
+
+T = TypeVar("T")
+Work = Callable[[sa.Connection], T]
+_Job = tuple[Work[Any], Future[Any]]
+
+log = logging.getLogger(__name__)
+
+POSTGRES_CONNECTIONS = 8
+PATIENCE_SECONDS = 60  # for a database that is locked or restarting
+
+
+class Database:
+    def __init__(self, url: str, *, idle_seconds: float = 15) -> None:
+        self.url = _parse(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._idle_seconds = idle_seconds
+        self._reached = False
+        self.engine = self.new_engine()
+        self._threads = ThreadPoolExecutor(4 if self.is_sqlite else POSTGRES_CONNECTIONS, "casework-database")
+        self._writer = _Writer(self.engine) if self.is_sqlite else None
+
+    def new_engine(self, *, synchronous: str = "FULL") -> sa.Engine:
+        if not self.is_sqlite:
+            # A process that freezes inside a transaction must not keep its locks.
+            options = f"-c idle_in_transaction_session_timeout={int(self._idle_seconds * 1000)}"
+            return sa.create_engine(
+                self.url,
+                pool_size=POSTGRES_CONNECTIONS,
+                max_overflow=2,
+                hide_parameters=True,
+                connect_args={
+                    "options": f"{self.url.query.get('options', '')} {options}",
+                    "connect_timeout": 10,
+                    "tcp_user_timeout": PATIENCE_SECONDS * 1000,
+                },
+            )
+        engine = sa.create_engine(
+            self.url,
+            pool_size=8,
+            hide_parameters=True,
+            connect_args={"timeout": PATIENCE_SECONDS, "isolation_level": "IMMEDIATE"},
+        )
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: sqlite3.Connection, _: object) -> None:
+            _enter_wal(connection)
+            # Without secure_delete, a purged key would stay in the file's free pages.
+            connection.executescript(
+                f"PRAGMA synchronous={synchronous}; PRAGMA secure_delete=ON; PRAGMA foreign_keys=ON"
+            )
+
+        return engine
+
+    async def read(self, work: Work[T]) -> T:
+        return await asyncio.wrap_future(self._threads.submit(self._transact, work))
+
+    async def write(self, work: Work[T]) -> T:
+        """Returns once the work is durable. If it raises, none of it happened."""
+        return await asyncio.wrap_future(self.submit(work))
+
+    def submit(self, work: Work[T]) -> Future[T]:
+        return self._writer.submit(work) if self._writer else self._threads.submit(self._transact, work)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+        self._threads.shutdown(cancel_futures=True)
+        self.engine.dispose()
+
+    def _transact(self, work: Work[T]) -> T:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            committing = False
+            try:
+                with self.engine.begin() as connection:
+                    self._reached = True
+                    result = work(connection)
+                    committing = True
+                return result
+            except sa.exc.IntegrityError:
+                raise
+            except (sa.exc.DBAPIError, sqlite3.Error) as error:
+                state = getattr(getattr(error, "orig", None), "sqlstate", None) or "08"
+                passing = not self.is_sqlite and state[:2] in ("08", "25", "40", "57")  # connection, deadlock, restart
+                # A failed commit may have gone through, so only the caller can tell what to do about it.
+                if committing or not passing or not self._reached or time.monotonic() > deadline:
+                    raise explain(error) from None
+                time.sleep(0.2)
+
+
+class _Writer:
+    """SQLite's one writer. Work that waits is committed together, each piece under its own savepoint."""
+
+    def __init__(self, engine: sa.Engine) -> None:
+        self._engine = engine
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="casework-writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Work[T]) -> Future[T]:
+        if self._closed:
+            raise StoreError("The database is closed.")
+        future: Future[T] = Future()
+        self._jobs.put((work, future))
+        return future
+
+    def close(self) -> None:
+        self._closed = True
+        self._jobs.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            batch: list[_Job | None] = []
+            while None not in batch:
+                batch = [self._jobs.get()]
+                while not self._jobs.empty():
+                    batch.append(self._jobs.get())
+                if jobs := [job for job in batch if job and job[1].set_running_or_notify_cancel()]:
+                    self._commit(jobs)
+        except BaseException:
+            # Every caller would wait for ever. Exit, and let the next owner take over.
+            log.critical("the database writer died", exc_info=True)
+            os._exit(70)
+
+    def _commit(self, jobs: list[_Job]) -> None:
+        try:
+            with self._engine.begin() as connection:
+                raw: Any = connection.connection.driver_connection
+                raw.execute("BEGIN IMMEDIATE")
+                results = [self._attempt(work, connection, raw) for work, _ in jobs]
+        except (sa.exc.DBAPIError, sqlite3.Error) as error:
+            results = [(None, explain(error)) for _ in jobs]
+        for (_, future), (result, failure) in zip(jobs, results, strict=True):
+            if failure is None:
+                future.set_result(result)
+            else:
+                future.set_exception(failure)
+
+    @staticmethod
+    def _attempt(work: Work[Any], connection: sa.Connection, raw: Any) -> tuple[Any, Exception | None]:
+        raw.execute("SAVEPOINT work")
+        outcome: tuple[Any, Exception | None]
+        try:
+            outcome = work(connection), None
+        except sa.exc.OperationalError:
+            raise  # SQLite may already have rolled back the whole batch
+        except Exception as error:
+            raw.execute("ROLLBACK TO work")
+            outcome = None, error
+        raw.execute("RELEASE work")
+        return outcome
+
+
+def _enter_wal(connection: sqlite3.Connection) -> None:
+    # This one statement does not wait for a lock, and two first commands can race to it.
+    for attempts_left in range(100, -1, -1):
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
+                raise
+            time.sleep(0.05)
+
+
+def _parse(url: str) -> sa.URL:
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        parsed = None
+    if parsed and parsed.get_backend_name() in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed and parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
+        path = Path(str(parsed.database)).absolute()
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        return parsed.set(database=str(path))
+    raise SetupError("CASEWORK_DATABASE_URL must be postgresql://USER@HOST/DATABASE or sqlite:///PATH.")
+
+
+def explain(error: Exception) -> StoreError:
+    cause = (str(getattr(error, "orig", None) or error).strip() or "no reason was given").splitlines()[0]
+    if any(sign in cause for sign in ("disk is full", "No space left", "disk I/O error")):
+        return StoreError(f"The database could not be written ({cause}). If its disk is full, make room.")
+    return StoreError(f"The database failed: {cause}")
+
+
+_LOCK = sa.select(organizations.c.id).where(organizations.c.id == sa.bindparam("id")).with_for_update(key_share=True)
+
+
+def lock(connection: sa.Connection, organization: str) -> None:
+    """The one lock that changes of status, decisions and capped spending take. With only one, none can deadlock."""
+    if connection.dialect.name != "sqlite":
+        connection.execute(_LOCK, {"id": organization})
+
+
+def insert_new(connection: sa.Connection, table: sa.Table, **row: Any) -> bool:
+    """Insert a row unless its key is taken, and say whether it was inserted."""
+    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    statement = dialect.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
+    return connection.execute(statement, row).first() is not None
+
+
+def clock(connection: sa.Connection) -> float:
+    """The database's time, which every worker shares."""
+    if connection.dialect.name == "sqlite":
+        return time.time()
+    return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())

@@ -1,0 +1,374 @@
+"""The journal's typed entries.
+
+These are stored. A later version may add a kind, or a field with a default; it may never rename or remove one, nor
+change a default, because defaults are not written.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from casework.values import Json, JsonObject
+
+Outcome = Literal["ok", "empty", "failed", "unknown"]
+Ending = Literal["completed", "partial", "failed", "blocked", "cancelled"]
+StepStatus = Literal["completed", "skipped", "failed", "blocked"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class User(Record):
+    """The acting user."""
+
+    name: str
+    groups: tuple[str, ...] = ()
+    """`*` stands for every group."""
+    identified: bool = True
+
+    def belongs_to(self, group: str) -> bool:
+        return group in self.groups or "*" in self.groups
+
+
+class File(Record):
+    path: str
+    blob: str
+    size: int
+
+
+class Options(Record):
+    """How a run was started. Its cases and children share them."""
+
+    model: str | None = None
+    dry_run: bool = False
+    scenario: str | None = None
+    """The blob, in the root's stream, of a scenario's scripted tools and replies."""
+
+
+class Case(Record):
+    id: str
+    fields: JsonObject = Field(default_factory=dict)
+
+
+class Source(Record):
+    file: str | None = None
+    page: int | None = None
+    quote: str | None = None
+    receipt: str | None = None
+
+
+class Statement(Record):
+    statement: str
+    sources: tuple[Source, ...] = ()
+
+
+class Handoff(Record):
+    summary: str = ""
+    output: Json = Field(default_factory=dict)
+    established: tuple[Statement, ...] = ()
+    unresolved: tuple[str, ...] = ()
+    artifacts: tuple[str, ...] = ()
+
+
+class Call(Record):
+    id: str
+    name: str
+    """As it was asked for: by a model in its own spelling, or by a workflow."""
+    args: Json = None
+    provider_id: str = ""
+
+
+class Requirement(Record):
+    group: str
+    approvers: int = 1
+    not_requester: bool = False
+
+
+@dataclass(frozen=True)
+class Stamped:
+    seq: int
+    at: float
+    entry: "Entry"
+
+
+class Entry(Record):
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+
+# The life of a stream
+
+
+class Opened(Entry):
+    release: str
+    user: User
+    started_at: str
+    options: Options = Field(default_factory=Options)
+    workflow: str | None = None
+    """The workflow whose steps this stream runs: all of them, or for a case those inside `step`."""
+    step: str | None = None
+    params: JsonObject = Field(default_factory=dict)
+    agent: str | None = None
+    task: str = ""
+    conversation: str | None = None
+    case: Case | None = None
+    home: str | None = None
+    """The stream of the outermost case that this work is for. Effects and spending are counted there."""
+    callers: tuple[str, ...] = ()
+    """Policy subjects that delegated this work. Their deny, approval and check rules and their caps still apply."""
+    files: tuple[File, ...] = ()
+    staged: dict[str, str] = Field(default_factory=dict)
+    """For each `for_each: input` step, the fan-out that already holds its cases."""
+    offered: int | None = None
+    """How many cases the input held, when `--limit` took only the first."""
+    fault: str | None = None
+    """Why this case's input could not be taken in."""
+
+
+class Claimed(Entry):
+    worker: str
+
+
+class Paused(Entry):
+    reason: str
+    detail: str = ""
+
+
+class Ended(Entry):
+    status: Ending
+    outcome: str | None = None
+    error: str | None = None
+
+
+class Revised(Entry):
+    """The files that were added take effect, and the steps start again."""
+
+
+# Signals: entries that someone other than the owner asked for
+
+
+class Cancelled(Entry):
+    by: str
+
+
+class Retried(Entry):
+    by: str
+
+
+class FilesAdded(Entry):
+    by: str
+    files: tuple[File, ...]
+
+
+class Reopened(Entry):
+    """A case of this fan-out, which had ended, runs again."""
+
+    fanout: str
+
+
+class ApprovalDecided(Entry):
+    approval: str
+    decision: Literal["approve", "reject", "expire", "withdraw"]
+    by: User | None = None
+    args: JsonObject | None = None
+    """The edited arguments."""
+    reason: str | None = None
+
+
+class EffectResolved(Entry):
+    call: str
+    happened: bool
+    by: str
+    """A person, or the tool that reconciled it."""
+    data: Json = None
+
+
+# Steps
+
+
+class StepEntry(Entry):
+    step: str
+    """The step's id, after those of the `workflow` steps or the plan that it is part of: `review/assess`."""
+
+
+class StepStarted(StepEntry):
+    type: str
+    name: str = ""
+    task: str = ""
+    configuration: JsonObject = Field(default_factory=dict)
+    checked: bool = False
+    """It has draft checks, so all that the model says in it is private."""
+
+
+class StepEnded(StepEntry):
+    status: StepStatus
+    handoff: Handoff = Field(default_factory=Handoff)
+    error: str | None = None
+
+
+class FannedOut(StepEntry):
+    fanout: str
+
+
+class FileWritten(StepEntry):
+    file: File
+
+
+class FileRead(Entry):
+    blob: str
+    pages: str
+    """The blob of the pages' text."""
+    statuses: tuple[str, ...]
+    reasons: dict[int, str] = Field(default_factory=dict)
+
+
+# The loop
+
+
+class SpendReserved(StepEntry):
+    micro_usd: int | None
+    tokens: int
+    subjects: tuple[str, ...]
+    month: str
+    budgets: tuple[tuple[str, str], ...] = ()
+    """The period and subject of each cap that it was taken from."""
+
+
+class SpendSettled(StepEntry):
+    micro_usd: int | None
+    tokens: int
+
+
+class ModelReplied(StepEntry):
+    model: str
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    native: Json = None
+    seconds: float = 0
+    truncated: bool = False
+    rewrite: bool = False
+
+
+class ModelUnavailable(StepEntry):
+    model: str
+
+
+class Corrected(StepEntry):
+    """What the runtime said to a reply that neither called a tool nor ended the step."""
+
+    text: str
+
+
+class Compacted(StepEntry):
+    turns: int
+    """How many of the first turns the note now stands for."""
+    note: str
+
+
+class Drafted(StepEntry):
+    handoff: Handoff
+
+
+class Verdict(StepEntry):
+    place: Literal["request", "draft", "call"]
+    check: str
+    passed: bool
+    about: str = ""
+    """Which draft, or which call with which arguments."""
+    reason: str = ""
+    """Private."""
+    reply: str | None = None
+    """What a judge said. Private."""
+
+
+# Calls
+
+
+class CallProposed(StepEntry):
+    """A workflow's own call. A model's are in its reply."""
+
+    call: Call
+
+
+class CallAnswered(Entry):
+    """A call that did not run, and so has no receipt."""
+
+    call: str
+    outcome: Literal["refused", "rejected", "expired", "not_sent"]
+    message: str
+    tool: str | None = None
+    args: Json = None
+
+
+class ApprovalRequested(StepEntry):
+    id: str
+    requirements: tuple[Requirement, ...]
+    requester: str
+    expires_at: float | None = None
+    task: str = ""
+    call: str | None = None
+    tool: str | None = None
+    description: str = ""
+    args: JsonObject = Field(default_factory=dict)
+    bound: tuple[str, ...] = ()
+    parameters: JsonObject = Field(default_factory=dict)
+    """The tool's schema. If it changes, the approval no longer holds."""
+    private: bool = False
+
+
+class EffectIntended(Entry):
+    call: str
+    tool: str
+    args: JsonObject
+    key: str
+    repeatable: bool = False
+
+
+class ChildStarted(Entry):
+    call: str
+    run: str
+    """A run's id, or a remote agent's task."""
+    wait_until: float
+
+
+class Continued(StepEntry):
+    """The child that a call reported as paused has moved on, so the step goes back to that call."""
+
+    call: str
+
+
+class Receipt(Entry):
+    id: str
+    call: str
+    tool: str
+    args: JsonObject
+    outcome: Outcome
+    data: Json = None
+    error: str | None = None
+    artifact: File | None = None
+    """Where a large result is. `data` is then its beginning."""
+    origin: Literal["observed", "asserted"] = "observed"
+    effect: bool = False
+    repeat: bool = False
+    """The effect had already happened, and this is its first result."""
+    confirmed_by: str | None = None
+    seconds: float = 0
+
+
+# An organization's audit stream
+
+
+class Audited(Entry):
+    by: str
+    action: str
+    about: JsonObject = Field(default_factory=dict)
+
+
+def _kinds(base: type[Entry]) -> dict[str, type[Entry]]:
+    return {name: kind for sub in base.__subclasses__() for name, kind in {sub.__name__: sub, **_kinds(sub)}.items()}
+
+
+KINDS = _kinds(Entry)

@@ -1,0 +1,91 @@
+"""The deployment's key wraps a key for each stream and a secret for each organization."""
+
+import hmac
+import os
+import secrets
+import tempfile
+import zlib
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM, AESSIV
+
+from casework.errors import SetupError, Tampered
+
+MIN_KEY_LENGTH = 16
+
+
+def new_key() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def new_secret() -> bytes:
+    return secrets.token_bytes(32)
+
+
+def write_key_file(path: Path, key: str) -> None:
+    """Create the file whole, with mode 600, unless another process just has."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        draft.write(key + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        if not path.exists():
+            try:
+                os.link(draft.name, path)
+            except FileExistsError:
+                return
+
+
+class Cipher:
+    """AES-GCM. A value opens only in the place that it was sealed for, so values cannot be swapped."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._aes = AESGCM(self.derive("content"))
+
+    @classmethod
+    def of_deployment(cls, key: str) -> "Cipher":
+        if len(key.strip()) < MIN_KEY_LENGTH:
+            raise SetupError("The key is too short. Make one with `casework keys new`.")
+        return cls(key.strip().encode())
+
+    def derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._secret, purpose.encode(), "sha256")
+
+    def seal(self, plain: bytes, place: str) -> bytes:
+        packed = zlib.compress(plain, 1) if len(plain) > 200 else plain
+        nonce = os.urandom(12)
+        body = b"z" + packed if len(packed) < len(plain) else b"p" + plain
+        return nonce + self._aes.encrypt(nonce, body, place.encode())
+
+    def open(self, sealed: bytes, place: str) -> bytes:
+        try:
+            body = self._aes.decrypt(sealed[:12], sealed[12:], place.encode())
+        except (InvalidTag, ValueError, TypeError):
+            raise Tampered(f"The stored {place} was altered or cannot be read. Restore it from a backup.") from None
+        return zlib.decompress(body[1:]) if body[:1] == b"z" else body[1:]
+
+    def name(self, content: bytes) -> str:
+        """A name that is the same for the same content, and that says nothing about it."""
+        return hmac.digest(self.derive("names"), content, "sha256")[:16].hex()
+
+
+class OrganizationKeys(Cipher):
+    def __init__(self, secret: bytes) -> None:
+        super().__init__(secret)
+        self._chain = self.derive("chain")
+        self._labels = AESSIV(self.derive("labels"))
+
+    def mac(self, *parts: bytes | str | int) -> bytes:
+        encoded = (part if isinstance(part, bytes) else str(part).encode() for part in parts)
+        return hmac.digest(self._chain, b"".join(len(part).to_bytes(8) + part for part in encoded), "sha256")
+
+    def label(self, text: str) -> bytes:
+        """Encrypt a case's id or outcome so that equal ones stay equal, for lookups and counts."""
+        return self._labels.encrypt(b"." + text.encode(), None)
+
+    def unlabel(self, label: bytes | None) -> str | None:
+        try:
+            return None if label is None else self._labels.decrypt(label, None)[1:].decode()
+        except InvalidTag:
+            raise Tampered("A stored case id or outcome was altered. Restore it from a backup.") from None

@@ -1,0 +1,47 @@
+"""Only a stream's owner appends. What comes from outside waits here until the owner makes it an entry."""
+
+import hmac
+
+import sqlalchemy as sa
+
+from casework.errors import Tampered
+from casework.store import chain
+from casework.store.entries import Cancelled, Entry, FilesAdded, Reopened
+from casework.store.pauses import Signalled
+from casework.store.store import Stream
+from casework.store.tables import signals
+
+_PENDING = signals.select().where(signals.c.stream == sa.bindparam("stream")).order_by(signals.c.id)
+_URGENT = sa.select(signals.c.id).where(
+    signals.c.stream == sa.bindparam("stream"),
+    sa.or_(*(signals.c.kind == kind.__name__ for kind in (Cancelled, FilesAdded, Reopened))),
+)
+
+
+def post(connection: sa.Connection, stream: Stream, entry: Entry) -> None:
+    """The caller holds the organization's lock, and wakes the stream in the same transaction."""
+    body = stream.cipher.seal(chain.encode(entry), f"signal to {stream.id}")
+    mac = stream.keys.mac("signal", stream.organization, stream.id, entry.kind, body)
+    connection.execute(signals.insert(), {"stream": stream.id, "kind": entry.kind, "body": body, "mac": mac})
+
+
+def pending(connection: sa.Connection, stream: Stream) -> dict[int, Entry]:
+    found, place = {}, f"signal to {stream.id}"
+    for row in connection.execute(_PENDING, {"stream": stream.id}).all():
+        if not hmac.compare_digest(
+            row.mac, stream.keys.mac("signal", stream.organization, stream.id, row.kind, row.body)
+        ):
+            raise Tampered(f"A {place} was altered or forged. Restore it from a backup.")
+        found[row.id] = chain.decode(row.kind, stream.cipher.open(row.body, place), place)
+    return found
+
+
+def consume(connection: sa.Connection, ids: list[int]) -> None:
+    if ids:
+        connection.execute(signals.delete().where(signals.c.id.in_(ids)))
+
+
+def yield_to_urgent(connection: sa.Connection, stream: Stream) -> None:
+    """Refuse to start anything new while a cancellation, or something else that outdates the work, waits."""
+    if connection.execute(_URGENT, {"stream": stream.id}).first():
+        raise Signalled

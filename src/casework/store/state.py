@@ -1,0 +1,315 @@
+"""A stream's state: a pure fold of its entries."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from casework.store import entries as e
+from casework.values import JsonObject
+
+ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "void"]
+_CLOSED: dict[str, ApprovalStatus] = {"reject": "rejected", "expire": "expired", "withdraw": "void"}
+
+
+@dataclass
+class Approval:
+    request: e.ApprovalRequested
+    decisions: list[e.ApprovalDecided] = field(default_factory=list)
+    void: bool = False
+
+    @property
+    def args(self) -> JsonObject:
+        return next((d.args for d in reversed(self.decisions) if d.args is not None), self.request.args)
+
+    @property
+    def approvers(self) -> list[e.User]:
+        """Who approved the arguments as they now stand."""
+        edits = [index for index, decision in enumerate(self.decisions) if decision.args is not None]
+        return [d.by for d in self.decisions[max(edits, default=0) :] if d.by and d.decision == "approve"]
+
+    def counts(self, user: e.User, requirement: e.Requirement) -> bool:
+        return user.belongs_to(requirement.group) and not (
+            requirement.not_requester and user.name == self.request.requester
+        )
+
+    def unmet(self, requirements: tuple[e.Requirement, ...]) -> list[e.Requirement]:
+        return [r for r in requirements if len({u.name for u in self.approvers if self.counts(u, r)}) < r.approvers]
+
+    @property
+    def status(self) -> ApprovalStatus:
+        for decided in self.decisions:
+            if decided.decision != "approve":
+                return _CLOSED[decided.decision]
+        if not self.unmet(self.request.requirements):
+            return "approved"
+        return "void" if self.void else "pending"
+
+
+@dataclass
+class CallState:
+    step: str
+    call: e.Call
+    revision: int
+    approval: Approval | None = None
+    intent: e.EffectIntended | None = None
+    child: e.ChildStarted | None = None
+    result: e.Receipt | e.CallAnswered | None = None
+
+    @property
+    def receipt(self) -> e.Receipt | None:
+        return self.result if isinstance(self.result, e.Receipt) else None
+
+    @property
+    def unknown(self) -> bool:
+        return self.receipt is not None and self.receipt.outcome == "unknown"
+
+    @property
+    def finished(self) -> bool:
+        return self.result is not None and not self.unknown
+
+
+@dataclass
+class Turn:
+    reply: e.ModelReplied
+    calls: list[CallState]
+    correction: str | None = None
+
+
+@dataclass
+class StepState:
+    started: e.StepStarted
+    ended: e.StepEnded | None = None
+    turns: list[Turn] = field(default_factory=list)
+    counted_from: int = 0
+    """A retry gives the step its limits again, from this turn."""
+    call: CallState | None = None
+    approval: Approval | None = None
+    fanout: str | None = None
+    compacted: e.Compacted | None = None
+    drafts: list[e.Drafted] = field(default_factory=list)
+    verdicts: list[e.Verdict] = field(default_factory=list)
+    failures: int = 0
+    """Model requests in a row that found no model available."""
+    micro_usd: int = 0
+    tokens: int = 0
+    out_of_date: bool = False
+
+    @property
+    def checked(self) -> bool:
+        return self.started.checked or bool(self.drafts)
+
+    @property
+    def completed(self) -> bool:
+        return self.ended is not None and self.ended.status == "completed"
+
+    @property
+    def calls(self) -> list[CallState]:
+        return [self.call] if self.call else [call for turn in self.turns for call in turn.calls]
+
+
+@dataclass
+class Revision:
+    number: int
+    steps: dict[str, StepState]
+    ended: e.Ended | None
+
+
+class State:
+    def __init__(self, opened: e.Opened) -> None:
+        self.opened = opened
+        self.files = {file.path: file for file in opened.files}
+        self.readings: dict[str, e.FileRead] = {}
+        self.steps: dict[str, StepState] = {}
+        self.calls: dict[str, CallState] = {}
+        self.approvals: dict[str, Approval] = {}
+        self.arrivals: list[e.File] = []
+        self.earlier: list[Revision] = []
+        self.reservation: e.SpendReserved | None = None
+        self.paused: e.Paused | None = None
+        self.ended: e.Ended | None = None
+        self.cancelled = False
+        self.owned = False
+        """A worker claimed the stream and has not let go of it."""
+        self._finding: e.Ended | None = None
+
+    @property
+    def revision(self) -> int:
+        return len(self.earlier) + 1
+
+    def new_call_ids(self, count: int) -> list[str]:
+        return [f"c{len(self.calls) + number}" for number in range(1, count + 1)]
+
+    def is_checked(self, path: str) -> bool:
+        """Whether a step or a file is part of a checked step. Of what its model said, only the release is shown."""
+        return any(step.checked for outer, step in self.steps.items() if within(path, outer))
+
+    def is_private(self, path: str) -> bool:
+        """Whether it is part of a checked step that has released nothing, so that even its calls are not shown."""
+        return any(step.checked and not step.completed for outer, step in self.steps.items() if within(path, outer))
+
+    def handoffs(self) -> Iterator[tuple[str, e.Handoff]]:
+        """What the steps so far have passed on. A plan's sections pass theirs only to each other."""
+        for path, step in self.steps.items():
+            if step.ended and step.completed and step.started.type not in ("section", "workflow"):
+                yield path, step.ended.handoff
+
+    def current_approvals(self) -> list[Approval]:
+        held = [*(step.approval for step in self.steps.values()), *(call.approval for call in self.current_calls())]
+        return [approval for approval in held if approval]
+
+    def current_calls(self) -> Iterator[CallState]:
+        """The calls of this revision, oldest first. Those of a step that was started over stay only if they acted."""
+        live = {call.call.id for step in self.steps.values() for call in step.calls}
+        return (c for c in self.calls.values() if c.revision == self.revision and (c.call.id in live or c.intent))
+
+    def apply(self, entry: e.Entry) -> None:
+        match entry:
+            case e.StepStarted():
+                self.steps[entry.step] = StepState(entry)
+            case e.StepEntry():
+                self._apply_to_step(entry)
+            case e.Receipt() | e.CallAnswered():
+                self.calls[entry.call].result = entry
+                if isinstance(entry, e.Receipt) and entry.artifact:
+                    self.files[entry.artifact.path] = entry.artifact
+            case e.Claimed():
+                self.owned, self.paused = True, None
+            case e.Paused():
+                self.owned, self.paused = False, entry
+            case e.Ended():
+                self.owned, self.ended, self._finding = False, entry, entry
+                self._void_approvals()
+            case e.FileRead():
+                self.readings[entry.blob] = entry
+            case e.ApprovalDecided():
+                self.approvals[entry.approval].decisions.append(entry)
+            case e.EffectIntended():
+                self.calls[entry.call].intent = entry
+            case e.EffectResolved():
+                self._resolve(self.calls[entry.call], entry)
+            case e.ChildStarted():
+                self.calls[entry.call].child = entry
+            case e.Cancelled():
+                self.cancelled, self.ended = True, None
+                self._void_approvals()
+            case e.Retried():
+                self._retry()
+            case e.FilesAdded():
+                self.arrivals += entry.files
+                self.ended = None
+                self._void_approvals()
+            case e.Revised():
+                self.earlier.append(Revision(self.revision, self.steps, self._finding))
+                inputs = [file for file in self.files.values() if file.path.startswith("input/")]
+                self.files = {file.path: file for file in [*inputs, *self.arrivals]}
+                self.steps, self.arrivals, self._finding = {}, [], None
+            case e.Reopened():
+                self._reopen(entry.fanout)
+
+    def _apply_to_step(self, entry: e.StepEntry) -> None:
+        if isinstance(entry, e.SpendSettled):
+            self.reservation = None
+            if entry.step not in self.steps:
+                return
+        step = self.steps[entry.step]
+        match entry:
+            case e.SpendReserved():
+                self.reservation = entry
+            case e.SpendSettled():
+                step.micro_usd += entry.micro_usd or 0
+                step.tokens += entry.tokens
+            case e.ModelReplied():
+                step.turns.append(Turn(entry, [self._add_call(entry.step, call) for call in entry.calls]))
+                step.failures = 0
+            case e.StepEnded():
+                step.ended = entry
+            case e.ModelUnavailable():
+                step.failures += 1
+            case e.Corrected():
+                step.turns[-1].correction = entry.text
+            case e.Compacted():
+                step.compacted = entry
+            case e.Drafted():
+                step.drafts.append(entry)
+            case e.Verdict():
+                step.verdicts.append(entry)
+                step.failures = 0
+            case e.CallProposed():
+                step.call = self._add_call(entry.step, entry.call)
+            case e.ApprovalRequested():
+                holder = self.calls[entry.call] if entry.call else step
+                if holder.approval:
+                    holder.approval.void = True
+                holder.approval = self.approvals[entry.id] = Approval(entry)
+            case e.FannedOut():
+                step.fanout = entry.fanout
+            case e.FileWritten():
+                self.files[entry.file.path] = entry.file
+            case e.Continued():
+                call = self.calls[entry.call]
+                del step.turns[next(n for n, turn in enumerate(step.turns, 1) if call in turn.calls) :]
+                call.result = step.ended = step.compacted = None
+                step.drafts.clear()
+
+    def _add_call(self, step: str, call: e.Call) -> CallState:
+        self.calls[call.id] = CallState(step, call, self.revision)
+        return self.calls[call.id]
+
+    def _resolve(self, call: CallState, entry: e.EffectResolved) -> None:
+        if entry.happened and call.receipt:
+            confirmed = {"outcome": "ok", "data": entry.data, "error": None, "confirmed_by": entry.by}
+            call.result = call.receipt.model_copy(update=confirmed)
+        else:
+            call.intent = call.result = None
+
+    def _void_approvals(self) -> None:
+        for approval in self.approvals.values():
+            approval.void = True
+
+    def _retry(self) -> None:
+        """Take back the failure that ended the stream. An agent goes on from its history; other steps start over."""
+        self.ended = None
+        last = next(reversed(self.steps), "")
+        for path, step in list(self.steps.items()):
+            if within(last, path) and step.started.type == "section" and not step.ended:
+                step.counted_from = len(step.turns)
+                step.approval = step.approval if step.approval and step.approval.status == "approved" else None
+            if not (within(last, path) and step.ended and step.ended.status in ("failed", "blocked")):
+                continue
+            if step.ended.status == "failed" and step.started.type in ("agent", "workflow", "for_each"):
+                step.ended, step.counted_from, step.failures = None, len(step.turns), 0
+            elif step.started.type == "workflow":
+                step.ended = None
+            else:
+                self._forget(path)
+
+    def _reopen(self, fanout: str) -> None:
+        self.ended = None
+        self._void_approvals()
+        paths = list(self.steps)
+        reopened = next((path for path in paths if self.steps[path].fanout == fanout), None)
+        if reopened is None:
+            return
+        for index, path in enumerate(paths):
+            step = self.steps.get(path)
+            if step and within(reopened, path):
+                step.ended = None
+            elif step and index > paths.index(reopened):
+                if step.ended and step.ended.status in ("completed", "skipped"):
+                    step.out_of_date = True
+                elif step.started.type not in ("workflow", "for_each") and not self._in_flight(path):
+                    self._forget(path)  # it began from results that no longer stand
+                else:
+                    step.ended = None
+
+    def _in_flight(self, path: str) -> bool:
+        calls = (call for call in self.current_calls() if within(call.step, path))
+        return any((call.intent or call.child) and not call.finished for call in calls)
+
+    def _forget(self, path: str) -> None:
+        self.steps = {key: step for key, step in self.steps.items() if not within(key, path)}
+        self.files = {key: file for key, file in self.files.items() if not within(key, path)}
+
+
+def within(path: str, outer: str) -> bool:
+    return path == outer or path.startswith(outer + "/")

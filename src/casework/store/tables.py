@@ -1,0 +1,188 @@
+"""The schema. Every `LargeBinary` column is ciphertext or a MAC; no other column holds case content.
+
+Names are prefixed because on SQLite DBOS keeps its own tables, one of them `streams`, in the same file.
+"""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _organization(*, primary_key: bool = False) -> sa.Column[str]:
+    return sa.Column("organization", sa.Text, nullable=False, primary_key=primary_key)
+
+
+organizations = sa.Table(
+    "casework_organizations",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("secret", sa.LargeBinary, nullable=False),
+    sa.Column("release", sa.Text),  # the release whose policy is current
+    sa.Column("concurrency", sa.Integer),  # that policy's cap on cases, kept here for admission
+)
+
+releases = sa.Table(
+    "casework_releases",
+    metadata,
+    _organization(primary_key=True),
+    sa.Column("digest", sa.Text, primary_key=True),
+    sa.Column("files", sa.LargeBinary, nullable=False),
+)
+
+streams = sa.Table(
+    "casework_streams",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _organization(),
+    sa.Column("kind", sa.Text, nullable=False),  # run, case or audit
+    sa.Column("root", sa.Text, nullable=False),  # the run that a person started
+    sa.Column("run", sa.Text, nullable=False),  # the nearest run: a run's own id
+    sa.Column("parent", sa.Text),
+    sa.Column("fanout", sa.Text),
+    sa.Column("position", sa.Integer, nullable=False),
+    sa.Column("conversation", sa.Text),
+    sa.Column("title", sa.Text, nullable=False),  # workflow:NAME or agent:NAME
+    sa.Column("trial", sa.Boolean, nullable=False),  # a dry run or a scenario, which `cases.*` never reports
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("reason", sa.Text),  # why it is paused or waiting
+    sa.Column("halted", sa.Text),  # on a root: why none of its streams may start
+    sa.Column("again", sa.Boolean, nullable=False),  # woken while it ran, so it must look again before it parks
+    sa.Column("leg", sa.Text),
+    sa.Column("wake_at", sa.Double),
+    sa.Column("held", sa.Boolean, nullable=False),  # under legal hold
+    sa.Column("key", sa.LargeBinary),  # null once purged
+    sa.Column("name", sa.LargeBinary),  # a case's id
+    sa.Column("outcome", sa.LargeBinary),
+    sa.Column("summary", sa.LargeBinary),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("updated_at", sa.Double, nullable=False),
+    sa.Index("streams_by_fanout", "fanout", "status", "position"),
+    sa.Index("streams_by_status", "status", "organization"),
+    sa.Index("streams_by_root", "root", "status"),
+    sa.Index("streams_by_parent", "parent", "position"),
+    sa.Index("streams_by_kind", "organization", "kind", "created_at"),
+    sa.Index("streams_by_name", "name"),
+    sa.Index("streams_by_conversation", "conversation"),
+    sa.Index("streams_by_wake_at", "wake_at"),
+)
+
+entries = sa.Table(
+    "casework_entries",
+    metadata,
+    sa.Column("stream", sa.Text, primary_key=True),
+    sa.Column("seq", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("at", sa.BigInteger, nullable=False),  # milliseconds
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("mac", sa.LargeBinary, nullable=False),
+)
+
+blobs = sa.Table(
+    "casework_blobs",
+    metadata,
+    sa.Column("stream", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("body", sa.LargeBinary),  # null when it is in the object store
+)
+
+signals = sa.Table(
+    "casework_signals",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("stream", sa.Text, nullable=False, index=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("mac", sa.LargeBinary, nullable=False),
+)
+
+fanouts = sa.Table(
+    "casework_fanouts",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _organization(),
+    sa.Column("root", sa.Text, nullable=False, index=True),
+    sa.Column("step", sa.Text, nullable=False),
+    sa.Column("concurrency", sa.Integer, nullable=False),
+    sa.Column("queued_at", sa.Double, index=True),  # set while cases wait to be admitted
+)
+
+approvals = sa.Table(
+    "casework_approvals",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _organization(),
+    sa.Column("stream", sa.Text, nullable=False, index=True),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("approvals_by_status", "organization", "status", "created_at"),
+)
+
+effects = sa.Table(
+    "casework_effects",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),  # the idempotency key
+    sa.Column("id", sa.Text, nullable=False, unique=True),
+    _organization(),
+    sa.Column("stream", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),  # intended, unknown or done
+    sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Index("effects_by_status", "organization", "status", "created_at"),
+)
+
+charges = sa.Table(
+    "casework_charges",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    _organization(),
+    sa.Column("root", sa.Text, nullable=False),
+    sa.Column("home", sa.Text),  # the case that it was spent for
+    sa.Column("month", sa.Text, nullable=False),
+    sa.Column("subjects", sa.Text, nullable=False),
+    sa.Column("micro_usd", sa.BigInteger),  # null when the model has no price
+    sa.Column("tokens", sa.BigInteger, nullable=False),
+    sa.Index("charges_by_root", "root"),
+    sa.Index("charges_by_home", "home"),
+)
+
+budgets = sa.Table(
+    "casework_budgets",
+    metadata,
+    _organization(primary_key=True),
+    sa.Column("period", sa.Text, primary_key=True),  # a month, a run's id or a case's
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("micro_usd", sa.BigInteger, nullable=False),
+    sa.Column("tokens", sa.BigInteger, nullable=False),
+    sa.Column("reserved_micro_usd", sa.BigInteger, nullable=False),
+    sa.Column("reserved_tokens", sa.BigInteger, nullable=False),
+)
+
+rates = sa.Table(
+    "casework_rates",
+    metadata,
+    _organization(primary_key=True),
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("next_at", sa.Double, nullable=False),
+)
+
+readers = sa.Table(
+    "casework_readers",  # who holds a copy of a case's content, and so is purged with it
+    metadata,
+    sa.Column("stream", sa.Text, primary_key=True),
+    sa.Column("reader", sa.Text, primary_key=True),
+)
+
+leases = sa.Table(
+    "casework_leases",
+    metadata,
+    sa.Column("worker", sa.Text, primary_key=True),
+    sa.Column("owner", sa.Text, nullable=False),  # the worker itself, or the one that is taking over its work
+    sa.Column("standing", sa.Boolean, nullable=False),  # `casework worker`, not a command that works while it runs
+    sa.Column("host", sa.Text, nullable=False),
+    sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+)

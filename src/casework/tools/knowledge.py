@@ -1,0 +1,55 @@
+"""The `knowledge` built-in: a release's reference documents, searched in memory. No case content is indexed."""
+
+import asyncio
+import textwrap
+from collections.abc import Iterator
+
+from casework.definitions.release import Release
+from casework.documents import Page, Reader
+from casework.tools.ranking import Index
+from casework.values import Json, JsonObject
+
+PASSAGE_CHARACTERS = 900
+HITS = 5
+
+
+class Library:
+    """The passages of some scopes, read when they are first searched."""
+
+    def __init__(self, release: Release, scopes: tuple[str, ...], reader: Reader) -> None:
+        self._release, self._scopes, self._reader = release, scopes, reader
+        self._passages: dict[str, JsonObject] = {}
+        self._unreadable: list[JsonObject] = []
+        self._index: Index | None = None
+        self._building = asyncio.Lock()
+
+    async def search(self, query: str) -> Json:
+        """Search the reference documents that this agent was given. Cite a hit by this call's receipt."""
+        async with self._building:
+            self._index = self._index or await self._build()
+        return [self._passages[key] for key in self._index.search(query, HITS)] + self._unreadable[:HITS]
+
+    async def _build(self) -> Index:
+        passages, unreadable = [], []
+        for scope in self._scopes:
+            for name, data in self._release.under(f"knowledge/{scope}").items():
+                for page in await self._reader.read(name, data):
+                    place = {"scope": scope, "file": name, "page": page.number}
+                    passages += [place | {"text": text} for text in _passages(page)]
+                    if page.status == "unreadable":
+                        unreadable.append(place | {"unreadable": page.reason})
+        self._passages, self._unreadable = {str(n): passage for n, passage in enumerate(passages)}, unreadable
+        return Index({key: f"{passage['file']}\n{passage['text']}" for key, passage in self._passages.items()})
+
+
+def _passages(page: Page) -> Iterator[str]:
+    """Whole paragraphs where they fit, and a new passage at each heading."""
+    passage = ""
+    for paragraph in page.text.split("\n\n"):
+        for piece in textwrap.wrap(paragraph, PASSAGE_CHARACTERS, replace_whitespace=False):
+            if len(passage) > 80 and (len(passage) + len(piece) > PASSAGE_CHARACTERS or piece.startswith("#")):
+                yield passage
+                passage = ""
+            passage = f"{passage}\n\n{piece}".strip()
+    if passage:
+        yield passage

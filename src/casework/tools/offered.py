@@ -1,0 +1,48 @@
+"""A tool together with what its admin said about it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from casework.definitions.toolset import Effect, ToolsetBase
+from casework.tools.base import Tool, Toolset
+from casework.values import JsonObject
+
+
+@dataclass(frozen=True)
+class Source:
+    """A toolset, ready to call."""
+
+    toolset: Toolset
+    definition: ToolsetBase
+    open: bool = False
+    """Its tools are allowed without a policy rule."""
+    inward: bool = False
+    """It changes nothing but Casework's own records, in the journal's transactions, so it needs no intent."""
+
+
+@dataclass(frozen=True)
+class Offered:
+    name: str
+    """TOOLSET.TOOL"""
+    tool: Tool
+    source: Source
+
+    @cached_property
+    def effect(self) -> Effect:
+        return self.source.definition.effect_of(self.tool.name)
+
+    @cached_property
+    def bound(self) -> JsonObject:
+        """The templates of the arguments that the runtime sets. A glob binds only the tools that take the argument."""
+        definition, properties = self.source.definition, self.tool.schema.get("properties", {})
+        named = definition.bind.get(self.tool.name, {})
+        return {k: value for k, value in definition.bound(self.tool.name).items() if k in properties or k in named}
+
+    @cached_property
+    def visible_schema(self) -> JsonObject:
+        """The schema less the bound arguments, which a model never sees."""
+        schema = dict(self.tool.schema)
+        schema["properties"] = {k: v for k, v in schema.get("properties", {}).items() if k not in self.bound}
+        if "required" in schema:
+            schema["required"] = [name for name in schema["required"] if name not in self.bound]
+        return schema

@@ -1,0 +1,103 @@
+"""The files of a run or case: `input/`, a folder for each step, and an index of progress and artifacts."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+
+from casework.documents import Page, Reader
+from casework.errors import ToolError, unknown
+from casework.store.entries import File, FileRead, FileWritten
+from casework.store.journal import Journal
+from casework.store.state import within
+from casework.values import dumps
+
+INDEX = "index.md"
+MAX_FILES = 10_000
+MAX_FILE_BYTES = 50 * 1024 * 1024
+
+
+class Workspace:
+    """The workspace as one step sees it."""
+
+    def __init__(self, journal: Journal, reader: Reader, step: str) -> None:
+        self.journal, self._reader, self.step = journal, reader, step
+        self.lent: dict[str, bytes] = {}
+        """Files that this step alone sees and that are not stored: its active skills', and long handoffs."""
+        self._pages: dict[str, list[Page]] = {}
+        self._reading: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @property
+    def stored(self) -> Mapping[str, File]:
+        state = self.journal.state
+        return {p: f for p, f in state.files.items() if within(p, self.step) or not state.is_checked(p)}
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.stored, *self.lent, INDEX]
+
+    def find(self, path: str) -> str:
+        path = path.removeprefix("./").removeprefix("/")
+        if path not in self.paths:
+            raise ToolError(unknown("file", path, self.paths))
+        return path
+
+    async def content(self, path: str) -> bytes:
+        if path == INDEX:
+            return self._index().encode()
+        return self.lent[path] if path in self.lent else await self.journal.fetch(self.stored[path].blob)
+
+    async def pages(self, path: str) -> list[Page]:
+        """An input file is parsed once, and its pages are recorded. Any other file is one page of text."""
+        if not is_input(path):
+            return [Page(1, "text", (await self.content(path)).decode(errors="replace"))]
+        blob = self.stored[path].blob
+        async with self._reading[blob]:
+            if blob not in self._pages and (reading := self.journal.state.readings.get(blob)):
+                self._pages[blob] = [Page(**page) for page in json.loads(await self.journal.fetch(reading.pages))]
+            elif blob not in self._pages:
+                pages = await self._reader.read(path, await self.content(path))
+                text = await self.journal.seal(dumps([asdict(page) for page in pages]).encode(errors="replace"))
+                reasons = {page.number: page.reason for page in pages if page.reason}
+                read = FileRead(blob=blob, pages=text.id, statuses=tuple(p.status for p in pages), reasons=reasons)
+                await self.journal.append(read, content=[text])
+                self._pages[blob] = pages
+        return self._pages[blob]
+
+    async def image(self, path: str, page: int) -> bytes | None:
+        return await self._reader.image(path, await self.content(path), page) if is_input(path) else None
+
+    async def write(self, files: Mapping[str, bytes]) -> list[str]:
+        """Store files under this step's folder, and give their paths."""
+        paths = [self._own(name) for name in files]
+        if len({*self.journal.state.files, *paths}) > MAX_FILES or any(len(d) > MAX_FILE_BYTES for d in files.values()):
+            raise ToolError(f"A workspace holds at most {MAX_FILES:,} files of {MAX_FILE_BYTES >> 20} MB each.")
+        sealed = [await self.journal.seal(data) for data in files.values()]
+        written = [
+            FileWritten(step=self.step, file=File(path=path, blob=blob.id, size=len(data)))
+            for path, blob, data in zip(paths, sealed, files.values(), strict=True)
+        ]
+        await self.journal.append(*written, content=sealed)
+        return paths
+
+    def _own(self, name: str) -> str:
+        name = name.removeprefix("./").removeprefix(self.step + "/")
+        parts, taken = name.split("/"), {"input", *(step.split("/")[0] for step in self.journal.state.steps)}
+        unsafe = {"", ".", ".."} & set(parts) or "\\" in name or not name.isprintable() or len(name) > 200
+        if unsafe or (len(parts) > 1 and parts[0] in taken):
+            raise ToolError(f"A step writes only under its own folder, {self.step}/. Give a plain name, like notes.md.")
+        path = f"{self.step}/{name}"
+        if any(path != other and (within(other, path) or within(path, other)) for other in self.journal.state.files):
+            raise ToolError(f"'{path}' clashes with a folder or a file of the same name.")
+        return path
+
+    def _index(self) -> str:
+        steps = self.journal.state.steps
+        progress = [f"- {path}: {step.ended.status if step.ended else 'running'}" for path, step in steps.items()]
+        files = [f"- {file.path} ({file.size:,} bytes)" for file in self.stored.values()]
+        return "\n".join(["# Progress", *progress, "", "# Files", *files, ""])
+
+
+def is_input(path: str) -> bool:
+    return path.startswith("input/")
