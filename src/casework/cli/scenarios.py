@@ -1,5 +1,66 @@
 """`test` and `scenarios save`"""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from casework.cli.invocation import Invocation
+from casework.errors import UsageError
+from casework.values import JsonObject, dumps
+
 app = typer.Typer()
+
+
+@app.command()
+def test(
+    context: typer.Context,
+    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these scenarios.")] = None,
+    live: Annotated[bool, typer.Option("--live", help="Ask the real models, even where replies are saved.")] = False,
+    model: Annotated[str | None, typer.Option(help="Run every agent on this model. Implies --live.")] = None,
+    repeat: Annotated[int, typer.Option(min=1, metavar="N", help="Run each N times, and give its pass rate.")] = 1,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail where the saved configuration has changed.")] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
+) -> None:
+    """Run the project's scenarios. No write is ever sent."""
+    from casework.cli import display
+    from casework.cli.junit import report
+    from casework.service import scenarios
+
+    invocation, console = Invocation.of(context), display.console()
+    target = junit and invocation.started_in / junit
+    if target and target.is_dir():
+        raise UsageError(f"--junit needs a file's name, and {junit} is a folder.")
+
+    async def work() -> list[JsonObject]:
+        manner, results = scenarios.Manner(live, model, repeat, strict), []
+        async for result in scenarios.run_folder(
+            invocation.folder, invocation.env, invocation.acting, names or (), manner
+        ):
+            results.append(result)
+            for line, style in () if invocation.json else _lines(result):
+                console.print(display.printable(line), style=style, soft_wrap=True)
+        return results
+
+    results = invocation.wait(work())
+    failed = sum(not result["passed"] for result in results)
+    invocation.show(results, lambda _: display.say(f"\n{len(results) - failed} passed, {failed} failed."))
+    if target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(report(results))
+    raise typer.Exit(1 if failed else 0)
+
+
+def _lines(result: JsonObject) -> list[tuple[str, str]]:
+    from casework.cli import display
+
+    rate = f"{result['pass_rate']:.0%} of {result['attempts']} attempts passed" if result["attempts"] > 1 else ""
+    about = ", ".join(filter(None, ["replayed" if result["replayed"] else "", rate, display.cost(result)]))
+    verdict, style = ("passed", "green") if result["passed"] else ("FAILED", "red")
+    shown = {name: value for name, value in result.get("released", {}).items() if value or value is False}
+    return [
+        (f"{verdict}  {result['name']}" + (f" ({about})" if about else ""), style),
+        *((f"    {failure}", "") for failure in result["failures"]),
+        *((f"      {name}: {display.brief(dumps(value), 600)}", "dim") for name, value in shown.items()),
+        *((f"    {note}", "yellow") for note in result["notes"]),
+    ]
