@@ -1,0 +1,87 @@
+"""A batch of made-up claim packets, from a seed. What was planted stays here: none of it is written out."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from random import Random
+
+from casework.examples.claims import pages, pdf
+
+STORY = "37"
+"""The packet that lacks its itemized bill, in every batch."""
+
+_NAMES = {
+    "form": ("claim_form", "CMS1500", "Claim"),
+    "bill": ("itemized_bill", "invoice", "Statement of charges"),
+    "note": ("clinical_note", "progress-note", "Visit notes"),
+    "cover": ("fax_cover", "cover"),
+}
+
+
+class Flaw(Enum):
+    NO_BILL = "lacks its itemized bill"
+    NO_NOTE = "lacks its clinical note"
+    NO_FORM = "lacks its claim form"
+    OTHERS_BILL = "holds another member's bill in place of its own"
+    WRONG_SUM = "has a bill whose lines do not add up"
+    LOCKED_BILL = "has its bill in a file that needs a password"
+
+
+_IN_EVERY_200 = (Flaw.NO_NOTE, Flaw.OTHERS_BILL, Flaw.WRONG_SUM, Flaw.LOCKED_BILL, Flaw.NO_FORM, Flaw.WRONG_SUM)
+
+
+@dataclass(frozen=True)
+class Packet:
+    id: str
+    files: dict[str, bytes]
+    flaw: Flaw | None
+    late_bill: bytes | None
+    """The bill that the packet lacks, as it will arrive."""
+
+
+def generate(count: int, seed: int) -> list[Packet]:
+    """Packets 1 to `count`. In a batch too small to reach the story's packet, that is the last one."""
+    ids = [str(number) for number in range(1, count + 1)]
+    if STORY not in ids:
+        ids[-1] = STORY
+    others = [name for name in ids if name != STORY]
+    Random(seed).shuffle(others)
+    # One of the others is always sound, however small the batch.
+    flaws = dict(zip(others[1:], _IN_EVERY_200 * max(1, count // 200), strict=False)) | {STORY: Flaw.NO_BILL}
+    return [_packet(Random(f"{seed}/{name}"), name, flaws.get(name)) for name in ids]
+
+
+def _packet(random: Random, name: str, flaw: Flaw | None) -> Packet:
+    claim = pages.claim(random)
+    billed = replace(pages.claim(random), provider=claim.provider) if flaw is Flaw.OTHERS_BILL else claim
+    overstated = random.randrange(500, 20_000, 5) if flaw is Flaw.WRONG_SUM else 0
+    held = {
+        "form": pages.claim_form(random, claim),
+        "bill": pages.itemized_bill(random, billed, overstated),
+        "note": pages.clinical_note(random, claim, mentions_bill=flaw is Flaw.NO_BILL or random.random() < 0.3),
+    }
+    if random.random() < 0.2:
+        held["cover"] = pages.cover_sheet(random, claim)
+
+    files, late_bill = {}, None
+    match flaw:
+        case Flaw.NO_BILL:
+            late_bill = pdf.write([held.pop("bill")])
+        case Flaw.LOCKED_BILL:
+            files["secure.pdf"] = pdf.write([held.pop("bill")], password=f"{random.getrandbits(64):x}")
+        case Flaw.NO_NOTE:
+            del held["note"]
+        case Flaw.NO_FORM:
+            del held["form"]
+    return Packet(name, files | _filed(random, held), flaw, late_bill)
+
+
+def _filed(random: Random, held: dict[str, pdf.Page]) -> dict[str, bytes]:
+    """Named files, a scanner's numbered files, or everything in one."""
+    kinds, first = random.sample(list(held), len(held)), random.randrange(1, 90)
+    match random.choice(("named", "named", "scanned", "together")):
+        case "named":
+            return {f"{random.choice(_NAMES[kind])}.pdf": pdf.write([held[kind]]) for kind in kinds}
+        case "scanned":
+            return {f"scan_{number:04}.pdf": pdf.write([held[kind]]) for number, kind in enumerate(kinds, first)}
+    name = random.choice(("claim_packet", f"fax_{first:03}", "claim_form"))
+    return {f"{name}.pdf": pdf.write([held[kind] for kind in kinds])}

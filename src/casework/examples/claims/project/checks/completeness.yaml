@@ -1,0 +1,20 @@
+# Every answer needs a lookup of its packet's latest review, and must agree with it. "Complete" needs more than an
+# earlier step's word: every page was readable, and the runtime found a quotation from each required document.
+type: rule
+rule: >-
+  [receipts.filter(r, r.tool == 'cases.get' && r.outcome in ['ok', 'empty'] &&
+    string(r.args.case) == output.packet && (!has(r.args.run) || r.args.run == ''))
+  ].all(lookups, size(lookups) > 0 && lookups.all(r,
+    r.outcome == 'empty' || !has(r.data.asserted.steps.assess)
+    ? output.status == (r.outcome == 'empty' ? 'not found' : 'not reviewed') &&
+      size(output.missing) == 0 && size(output.unreadable) == 0
+    : [r.data.asserted.steps.findings.output].all(found,
+      output.status == (found.status == 'complete' && size(r.data.asserted.steps.assess.output.concerns) > 0
+        ? 'needs review' : found.status) &&
+      output.missing.map(m, m.document).sort() == found.missing.sort() &&
+      output.unreadable.sort() == r.data.observed.files.filter(f, size(f.unreadable) > 0).map(f, f.path).sort() &&
+      (output.status != 'complete' ||
+        r.data.observed.files.all(f, f.read && size(f.unreadable) == 0) &&
+        ['claim form', 'itemized bill', 'clinical note'].all(kind, found.present.exists(d, d.kind == kind &&
+          r.data.observed.quotations.exists(q, q.file == d.file && q.page == d.page)))))))
+message: I could not verify whether the packet is complete.

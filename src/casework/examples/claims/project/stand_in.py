@@ -1,0 +1,229 @@
+"""A STAND-IN for a model: plain rules and no AI, so that the example runs with no key.
+
+It gets the request that a real model would, and decides from the text of the pages: never from a file's name or a
+packet's number. It knows few layouts. Do not use it on real claims, or to judge how well a model would do.
+"""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from casework import ModelRequest, ToolCall
+
+Data = dict[str, Any]
+Reply = str | list[ToolCall]
+
+
+def reply(request: ModelRequest) -> Reply:
+    """It tells which job it has been given by the tools that it is offered."""
+    jobs = {
+        "files__read": review_documents,
+        "payer__find_provider": assess,
+        "outreach__request_document": ask_provider,
+        "cases__get": answer,
+        "batch__run": start_batch,
+    }
+    for tool, job in jobs.items():
+        if tool in request.tools:
+            return job(request)
+    return summarize(request) if request.tools else "The stand-in cannot rewrite a draft."
+
+
+def careless(request: ModelRequest) -> Reply:
+    """Wrong on purpose: it looks the packet up, and calls it complete whatever the record says."""
+    packet = packet_named(request.task)
+    if request.tools and not request.results:
+        return [ToolCall("cases__get", {"case": packet})]
+    return handoff("It is complete.", {"packet": packet, "status": "complete", "missing": [], "unreadable": []})
+
+
+# What a request holds
+
+
+def results(request: ModelRequest) -> list[Data]:
+    return [json.loads(text) for text in request.results]
+
+
+def section(request: ModelRequest, title: str) -> list[str]:
+    opening = next(m.text for m in reversed(request.messages) if m.text.startswith(request.task))
+    found = re.search(rf"^## {title}.*\n((?:.+\n?)*)", opening.removeprefix(request.task), re.MULTILINE)
+    return found[1].strip().split("\n") if found else []
+
+
+def output_of(request: ModelRequest, step: str) -> Any:
+    return next(h.get("output") for h in map(json.loads, section(request, "Handoffs")) if h["step"] == step)
+
+
+def handoff(summary: str, output: Data, established: list[Data] | None = None) -> Reply:
+    return [ToolCall("handoff", {"summary": summary, "output": output, "established": established or []})]
+
+
+# Document review
+
+AMOUNT = re.compile(r"(?P<minus>-?)\$?\s?(?P<number>\d[\d,]*\.\d\d)\s*$")
+TOTAL = re.compile(r"\b(total|balance due|amount (due|claimed))\b", re.IGNORECASE)
+CREDIT = re.compile(r"\b(discount|payment|paid|credit)\b", re.IGNORECASE)
+FORM_TITLE = re.compile(r"claim form|request for payment|\b(cms|hcfa)-?1500|\bub-?04", re.IGNORECASE)
+FORM_FIELD = re.compile(r"\b(insured|diagnosis|signature)\b", re.IGNORECASE)
+CLINICAL = re.compile(
+    r"\b(history|complaint|subjective|objective|exam|assessment|symptoms|reports|denies|meds|vital)\b", re.IGNORECASE
+)
+MEMBER = re.compile(r"\b(?:member|subscriber) (?:id|no\.|number):? +([\w-]*\d[\w-]*)(?!\S)", re.IGNORECASE)
+PROVIDER = re.compile(r"^(?:billing provider|provider|facility): +(.+)", re.IGNORECASE | re.MULTILINE)
+
+
+def review_documents(request: ModelRequest) -> Reply:
+    if not request.results and (files := [file["path"] for file in output_of(request, "inventory") or []]):
+        return [ToolCall("files__read", {"path": path}) for path in files]
+    reads = [result["data"] for result in results(request) if result["outcome"] == "ok"]
+    latest = {read["path"]: read for read in reads}
+    if more := [{"path": path, **read["next"]} for path, read in latest.items() if "next" in read]:
+        return [ToolCall("files__read", args) for args in more]
+
+    documents, established = [], []
+    for read in reads:
+        for page in read["pages"]:
+            if recognised := recognise(page["text"]):
+                document, quote = recognised
+                place = {"file": read["path"], "page": page["number"]}
+                documents.append(document | place)
+                statement = f"The packet holds this {document['kind']}."
+                established.append({"statement": statement, "sources": [place | {"quote": quote}]})
+    kinds = ", ".join(sorted({document["kind"] for document in documents})) or "no required document"
+    return handoff(f"Found: {kinds}.", {"documents": documents}, established)
+
+
+def recognise(text: str) -> tuple[Data, str] | None:
+    """What a page is, by the parts that such a document has, and the line that shows it. Naming one is not enough."""
+    lines = [line.strip() for line in text.splitlines()]
+    priced = list(priced_lines(lines))
+    totals = [(line, amount) for line, amount in priced if TOTAL.search(line)]
+    amounts = [amount for line, amount in priced if "total" not in line.lower() and not TOTAL.search(line)]
+    member, provider = MEMBER.search(text), PROVIDER.search(text)
+    about = {"member_id": member and member[1], "provider": provider and provider[1].strip()}
+
+    if (title := next(filter(FORM_TITLE.search, lines), None)) and distinct(FORM_FIELD, text) >= 2:
+        return {"kind": "claim form", **about, "total": totals[-1][1] if totals else None}, title
+    if totals and amounts:
+        return {"kind": "itemized bill", **about, "total": totals[-1][1], "amounts": amounts}, totals[-1][0]
+    if distinct(CLINICAL, text) >= 3:
+        heading = next((line for line in lines if re.search(r"(?i)\b(notes?|summary|record)$", line)), None)
+        return {"kind": "clinical note", **about}, heading or next(filter(CLINICAL.search, lines))
+    return None
+
+
+def priced_lines(lines: list[str]) -> Iterator[tuple[str, str]]:
+    for line in lines:
+        if found := AMOUNT.search(line):
+            negative = found["minus"] or (CREDIT.search(line) and not TOTAL.search(line))
+            yield line, ("-" if negative else "") + found["number"].replace(",", "")
+
+
+def distinct(words: re.Pattern[str], text: str) -> int:
+    return len({word.lower() for word in words.findall(text)})
+
+
+# Claims review, communications and the summary
+
+
+def assess(request: ModelRequest) -> Reply:
+    found = output_of(request, "findings")
+    named = next((d["provider"] for d in output_of(request, "documents")["documents"] if d.get("provider")), None)
+    calls = [ToolCall("payer__find_provider", {"name": named})] if named else []
+    calls += [ToolCall("knowledge__search", {"query": found["status"]})] if found["status"] != "complete" else []
+    if calls and not request.results:
+        return calls
+    listed = (results(request)[0].get("data") if named else None) or {}
+    concerns = ["The provider's payments are on hold."] if listed.get("payments_on_hold") else []
+    said = [
+        *(f"No {kind} was found." for kind in found["missing"]),
+        *(f"Page {page['page']} of {page['file']} is unreadable." for page in found["unreadable"]),
+        *(f"It may hold the {kind}." for kind in found["undetermined"]),
+        *found["problems"],
+        *concerns,
+    ]
+    output = {"missing": found["missing"], "provider": listed.get("name", named), "concerns": concerns}
+    return handoff(" ".join(said) or "All three documents are here, and the bill adds up.", output)
+
+
+def ask_provider(request: ModelRequest) -> Reply:
+    assessed = output_of(request, "assess")
+    earlier = [json.loads(line)["args"].get("document") for line in section(request, "Already done")]
+    wanted = [document for document in assessed["missing"] if document not in earlier]
+    if wanted and not request.results:
+        message = "We could not find the {} for this claim. Please send it, and we will continue our review. Thank you."
+        provider = assessed["provider"] or "the provider"
+        return [
+            ToolCall("outreach__request_document", {"document": d, "provider": provider, "message": message.format(d)})
+            for d in wanted
+        ]
+    outcomes = dict.fromkeys(earlier, "ok") | {d: r["outcome"] for d, r in zip(wanted, results(request), strict=True)}
+    return " ".join(
+        f"The {d} was requested, not received." if outcomes[d] == "ok" else f"The {d} was not requested: {outcomes[d]}."
+        for d in assessed["missing"]
+    )
+
+
+def summarize(request: ModelRequest) -> Reply:
+    totals = output_of(request, "totals")
+    lines = [f"{totals['packets']} reviewed: {counted(totals['counts'])}."]
+    lines += [f"Packet {packet['packet']}: {packet['notes'] or packet['outcome']}" for packet in totals["exceptions"]]
+    lines += [f"{more} more are not listed."] if (more := totals["exceptions_not_listed"]) else []
+    return "\n".join(lines)
+
+
+def counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number} {label}" for label, number in sorted(counts.items(), key=lambda item: -item[1]))
+
+
+# The assistant and the front desk
+
+
+def packet_named(question: str) -> str:
+    patterns = r"(?i)\bpacket[\s#:]*(\d[\w-]*)", r"([\w-]*\d[\w-]*)", r"(?i)(?<!\S)packet\s+(\w[\w-]*)"
+    return next((found[1] for pattern in patterns if (found := re.search(pattern, question))), "none")
+
+
+def answer(request: ModelRequest) -> Reply:
+    packet = packet_named(request.task)
+    if not request.results:
+        return [ToolCall("cases__get", {"case": packet})]
+    lookup = results(request)[0]
+    output: Data = {"packet": packet, "status": "not reviewed", "missing": [], "unreadable": []}
+    if lookup["outcome"] == "empty":
+        output["status"] = "not found"
+    elif lookup["outcome"] == "ok" and "assess" in (steps := lookup["data"]["asserted"]["steps"]):
+        record, found = lookup["data"], steps["findings"]["output"]
+        held_back = found["status"] == "complete" and steps["assess"]["output"]["concerns"]
+        output["status"] = "needs review" if held_back else found["status"]
+        output["missing"] = [{"document": d, "request": request_for(d, record)} for d in found["missing"]]
+        output["unreadable"] = [file["path"] for file in record["observed"]["files"] if file["unreadable"]]
+    cited = [{"statement": "The packet's record.", "sources": [{"receipt": lookup["receipt"]}]}]
+    return handoff(f"Packet {packet}: {output['status']}.", output, cited)
+
+
+def request_for(document: str, record: Data) -> str:
+    sent = [r["outcome"] for r in record["observed"]["receipts"] if r["args"].get("document") == document]
+    asked = [a["status"] for a in record["decided"]["approvals"] if a["args"].get("document") == document]
+    if "ok" in sent or "unknown" in sent:
+        return "sent" if "ok" in sent else "unconfirmed"
+    return "awaiting approval" if "pending" in asked else "none"
+
+
+def start_batch(request: ModelRequest) -> Reply:
+    attached = [line for line in section(request, "Input files") if line.startswith("input/")]
+    if not attached:
+        return "Please attach the batch, as a zip or a folder with one subfolder for each packet."
+    if not request.results:
+        packets = [posixpath.dirname(posixpath.dirname(path)) or "input" for path in attached]
+        source = attached[0] if len(attached) == 1 and attached[0].count("/") == 1 else posixpath.commonpath(packets)
+        return [ToolCall("batch__run", {"task": "Review these packets.", "input": source})]
+    result = results(request)[0]
+    if result["outcome"] != "ok":
+        return f"The review did not start: {result.get('error') or result.get('message')}"
+    run = result["asserted"]
+    waits = "Requests are waiting for a person: see `casework approvals list`."
+    detail = waits if run["status"] == "paused" else run.get("error") or run.get("summary") or ""
+    return f"The review, {run['run']}, is {run['status']} ({counted(run.get('cases', {}))}). {detail}".strip()

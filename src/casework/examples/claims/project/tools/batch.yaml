@@ -1,0 +1,3 @@
+type: agent
+workflow: review-packets
+wait_seconds: 300

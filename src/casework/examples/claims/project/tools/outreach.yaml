@@ -1,0 +1,9 @@
+type: code
+module: outreach.py
+effects: {request_document: write, find_request: read}
+# The runtime sets the packet, so no document can talk a model into writing about another one.
+bind: {request_document: {packet: "${case.id}"}}
+# One request for each document of a packet, however it is worded and however often the packet is reviewed.
+key: {request_document: "${case.id}/${args.document}"}
+# After a crash in the middle of sending, this says whether the request went out.
+reconcile: {request_document: find_request}

@@ -1,0 +1,3 @@
+type: code
+module: payer.py
+effects: {find_provider: read}

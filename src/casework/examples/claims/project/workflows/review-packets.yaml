@@ -1,0 +1,23 @@
+description: Review a batch of claim packets, and ask providers for the documents that are missing.
+steps:
+  - id: packets
+    for_each: input
+    concurrency: 16
+    # A model's concern can hold a packet back. Only the findings can make it complete.
+    outcome: >-
+      steps.findings.output.status == 'complete' && size(steps.assess.output.concerns) > 0
+      ? 'needs review' : steps.findings.output.status
+    steps:
+      # Which pages could not be read is the runtime's word, never a model's.
+      - {id: inventory, tool: files.list}
+      - {id: documents, agent: document-review, task: "Say which documents packet ${case.id} holds."}
+      - id: findings
+        script: findings.py
+        args: {files: "${steps.inventory.output}", documents: "${steps.documents.output.documents}"}
+      - {id: assess, agent: claims-review, task: "Assess packet ${case.id}."}
+      - id: request
+        agent: communications
+        when: size(steps.assess.output.missing) > 0
+        task: "Ask for what packet ${case.id} lacks."
+  - {id: totals, script: totals.py, args: {packets: "${steps.packets.output}"}}
+  - {id: summary, agent: batch-summary, task: Summarize this batch for the claims lead.}
