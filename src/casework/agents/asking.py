@@ -13,7 +13,7 @@ from casework.agents.leg import Leg, StepFailed
 from casework.agents.sizes import most_tokens
 from casework.definitions.settings import ModelDefinition
 from casework.errors import UsageError
-from casework.governance import budgets
+from casework.governance import budgets, effects
 from casework.governance.policy import Actor, Denied
 from casework.models.messages import BadRequest, Misconfigured, Model, ModelReply, ModelRequest, Unavailable
 from casework.store.entries import Entry, ModelUnavailable
@@ -21,6 +21,7 @@ from casework.store.pauses import Pause
 
 LONGEST_BACKOFF = 60
 LONGEST_RETRY_AFTER = 3600
+CROWDED_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -83,20 +84,12 @@ async def _send(
 ) -> ModelReply:
     journal, definition = leg.journal, candidate.definition
     try:
-        model = candidate.recording or candidate.equipment.model(definition)
+        model = candidate.recording or await candidate.equipment.connected(definition)
     except UsageError as error:
         raise Pause("model", str(error).removesuffix("."), halts=True) from None
     request = replace(request, max_tokens=min(request.max_tokens, definition.reply_tokens))
-    wait = 0.0
-    if definition.requests_per_minute and not candidate.recording:
-        book = partial(budgets.next_slot, organization=journal.stream.organization, model=definition.name)
-        wait = await journal.store.db.write(partial(book, per_minute=definition.requests_per_minute))
-    await leg.safe_point(wait)
-
     async with leg.spending:
-        bound, caps = most_tokens(request), (await leg.rules()).caps(actor)
-        most_usd = model.most_usd(bound, request.max_tokens)
-        await budgets.reserve(journal, step, actor, caps, definition.name, most_usd, bound + request.max_tokens)
+        await _take_turn(leg, step, actor, candidate, model, request)
         started = time.monotonic()
         try:
             with telemetry.span("model", model=definition.name):
@@ -107,6 +100,12 @@ async def _send(
             raise TooSlow("The model did not reply in time.") from None
         except Unavailable as error:
             await (budgets.settle_in_full(journal) if error.sent else budgets.settle(journal, 0, 0))
+            if error.retry_after and not candidate.recording:
+                endpoint, wait = budgets.Endpoint.of(journal, definition), min(error.retry_after, LONGEST_RETRY_AFTER)
+                organization = journal.stream.organization
+                await journal.store.db.write(
+                    partial(budgets.hold_off, organization=organization, model=endpoint, seconds=wait)
+                )
             raise
         except Misconfigured as error:
             await budgets.settle(journal, 0, 0)
@@ -119,3 +118,33 @@ async def _send(
         entries = record(reply, definition.name, round(time.monotonic() - started, 3))
         await budgets.settle(journal, budgets.micro_usd(reply.usd), tokens, *entries)
         return reply
+
+
+async def _take_turn(
+    leg: Leg, step: str, actor: Actor, candidate: Candidate, model: Model, request: ModelRequest
+) -> None:
+    """Wait for the model's rate and for room under the caps, and reserve the most that the request can cost."""
+    journal, per_minute = leg.journal, None if candidate.recording else candidate.definition.requests_per_minute
+    endpoint, bound = budgets.Endpoint.of(journal, candidate.definition), most_tokens(request)
+    usd, tokens = model.most_usd(bound, request.max_tokens), bound + request.max_tokens
+    book = partial(budgets.next_slot, organization=journal.stream.organization, model=endpoint)
+    patient_until = time.monotonic() + CROWDED_SECONDS
+    while True:
+        await _wait(leg, await journal.store.db.write(partial(book, per_minute=per_minute)) if per_minute else 0)
+        try:
+            return await budgets.reserve(journal, step, actor, (await leg.rules()).caps(actor), endpoint, usd, tokens)
+        except budgets.HeldOff as held:
+            raise Unavailable(f"{endpoint.name} has asked for a wait.", held.seconds, throttled=True) from None
+        except budgets.Crowded:
+            if time.monotonic() > patient_until:
+                raise
+            await _wait(leg, random.uniform(0.05, 0.5))  # in the leg, since each pause adds to the journal
+
+
+async def _wait(leg: Leg, seconds: float) -> None:
+    """A stop or a cancellation ends the wait."""
+    until = time.monotonic() + seconds
+    while until - time.monotonic() > 1:
+        await leg.safe_point(1)
+        await effects.yield_to_urgent(leg.journal)
+    await leg.safe_point(until - time.monotonic())

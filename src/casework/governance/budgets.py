@@ -1,36 +1,70 @@
 """Spend and token caps and request rates, shared by every worker through the database."""
 
 import math
-import random
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from casework.definitions.policy import Cap
+from casework.definitions.settings import ModelDefinition
 from casework.governance.policy import Actor, covers
 from casework.store import signals
 from casework.store.database import clock, insert_new, lock
 from casework.store.entries import Entry, SpendReserved, SpendSettled
 from casework.store.journal import Journal
-from casework.store.pauses import Pause
+from casework.store.pauses import Interruption, Pause
 from casework.store.tables import budgets, charges, rates
+from casework.values import canonical
 
 
 def micro_usd(usd: float | None) -> int | None:
     return None if usd is None else math.ceil(round(usd * 1_000_000, 3))
 
 
+class Crowded(Pause):
+    """The call fits under its caps, once those in flight have settled."""
+
+    def __init__(self) -> None:
+        super().__init__("backoff", "other calls have reserved the rest of a cap", until=time.time() + 1)
+
+
+class HeldOff(Interruption):
+    """The provider has asked, in its answer to some other request, not to be sent more for a while."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    """The model's, for messages."""
+    key: str
+    """What its rate is kept under: one name at two addresses, or with two keys, has two rates."""
+
+    @classmethod
+    def of(cls, journal: Journal, model: ModelDefinition) -> "Endpoint":
+        return cls(model.name, journal.stream.keys.name(canonical([model.name, model.base_url, model.api_key])))
+
+    @property
+    def hold(self) -> str:
+        return f"{self.key} retry-after"
+
+
 async def reserve(
-    journal: Journal, step: str, actor: Actor, caps: Sequence[Cap], model: str, usd: float | None, tokens: int
+    journal: Journal, step: str, actor: Actor, caps: Sequence[Cap], model: Endpoint, usd: float | None, tokens: int
 ) -> None:
     """Take the most that a call can cost from every cap that covers it, or pause."""
     stream, month = journal.stream, datetime.now(UTC).strftime("%Y-%m")
     periods = _periods(journal, month)
     covering = [(period, cap) for cap in caps if cap.per and (period := periods[cap.per])]
     if usd is None and any(cap.usd is not None for _, cap in covering):
-        advice = f"model '{model}' has no known price, so a spend cap refuses it. Give it a `price` in casework.yaml"
+        advice = (
+            f"model '{model.name}' has no known price, so a spend cap refuses it. Give it a `price` in casework.yaml"
+        )
         raise Pause("cap", advice, halts=True)
     held = tuple(dict.fromkeys((period, cap.subject) for period, cap in covering))
     entry = SpendReserved(
@@ -39,10 +73,15 @@ async def reserve(
 
     def take(connection: sa.Connection) -> None:
         signals.yield_to_urgent(connection, stream)
+        until = connection.scalar(_NEXT_AT, {"organization": stream.organization, "model": model.hold})
+        if until and (seconds := until - clock(connection)) > 0:
+            raise HeldOff(seconds)
         if held:
             lock(connection, stream.organization)
-            for period, cap in covering:
-                _fit(_budget(connection, stream.organization, period, cap), cap, entry)
+            # Every cap is looked at before any is waited for, so that one that is reached pauses at once.
+            totals = [(_budget(connection, stream.organization, period, cap), cap) for period, cap in covering]
+            if False in [_has_room(budget, cap, entry) for budget, cap in totals]:
+                raise Crowded
             _hold(connection, stream.organization, entry, +1)
 
     await journal.append(entry, also=take)
@@ -86,15 +125,23 @@ async def settle_in_full(journal: Journal) -> None:
         await settle(journal, reserved.micro_usd, reserved.tokens)
 
 
-def next_slot(connection: sa.Connection, organization: str, model: str, per_minute: int) -> float:
+def next_slot(connection: sa.Connection, organization: str, model: Endpoint, per_minute: int) -> float:
     """Book a model's next request, and give the seconds until it may be sent."""
-    insert_new(connection, rates, organization=organization, model=model, next_at=0)
+    insert_new(connection, rates, organization=organization, model=model.key, next_at=0)
     now, gap = clock(connection), 60 / per_minute
     booked = sa.case((rates.c.next_at > now, rates.c.next_at), else_=now) + gap
-    update = rates.update().filter_by(organization=organization, model=model).values(next_at=booked)
+    update = rates.update().filter_by(organization=organization, model=model.key).values(next_at=booked)
     return float(connection.execute(update.returning(rates.c.next_at)).scalar_one()) - gap - now
 
 
+def hold_off(connection: sa.Connection, organization: str, model: Endpoint, seconds: float) -> None:
+    """Honour a `Retry-After` for every case and worker, and not only for the request that was given it."""
+    insert_new(connection, rates, organization=organization, model=model.hold, next_at=0)
+    until, update = clock(connection) + seconds, rates.update().filter_by(organization=organization, model=model.hold)
+    connection.execute(update.where(rates.c.next_at < until).values(next_at=until))
+
+
+_NEXT_AT = sa.select(rates.c.next_at).filter_by(organization=sa.bindparam("organization"), model=sa.bindparam("model"))
 _CHARGE = charges.insert()
 _BUDGETS = sa.select(budgets.c.period, budgets.c.subject).where(
     budgets.c.organization == sa.bindparam("organization"),
@@ -130,19 +177,17 @@ def _budget(connection: sa.Connection, organization: str, period: str, cap: Cap)
     return connection.execute(insert.returning(budgets)).mappings().one()
 
 
-def _fit(budget: sa.RowMapping, cap: Cap, entry: SpendReserved) -> None:
+def _has_room(budget: sa.RowMapping, cap: Cap, entry: SpendReserved) -> bool:
+    """Beside the calls in flight. Pauses if the call would not fit even without them."""
     unit, limit = ("tokens", cap.tokens) if cap.usd is None else ("micro_usd", micro_usd(cap.usd))
     needed = budget[unit] + getattr(entry, unit)
     if needed > limit:
-        amount = f"{cap.tokens:,} tokens" if cap.usd is None else f"${cap.usd:g}"
+        amount = f"{cap.tokens:,} tokens" if cap.usd is None else f"${cap.usd:,.6f}".rstrip("0").rstrip(".")
         advice = (
             f"the next model call could pass the cap of {amount} a {cap.per} for {cap.subject}. Raise it in policy.yaml"
         )
         raise Pause("cap", advice, halts=cap.per != "case")
-    if needed + budget[f"reserved_{unit}"] > limit:
-        raise Pause(
-            "backoff", "other calls have reserved the rest of a cap", until=time.time() + random.uniform(0.2, 1)
-        )
+    return bool(needed + budget[f"reserved_{unit}"] <= limit)
 
 
 def _hold(connection: sa.Connection, organization: str, entry: SpendReserved, sign: int) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from functools import cache
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -10,11 +11,17 @@ from casework.store.database import clock
 from casework.store.store import Row
 from casework.store.tables import leases
 
+_HELD = sa.select(leases.c.worker).filter_by(worker=sa.bindparam("worker"), owner=sa.bindparam("worker"))
 
+
+@cache
 def _host() -> str:
-    """Names the space in which process ids mean the same, which in containers the host's name alone does not."""
-    namespace = Path("/proc/self/ns/pid")
-    return f"{socket.gethostname()} {namespace.readlink() if namespace.exists() else ''}"
+    """Names the space in which process ids mean the same. Containers and cloned machines share a host's name."""
+    try:
+        space = f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        space = ""
+    return f"{socket.gethostname()} {space}"
 
 
 def take(connection: sa.Connection, worker: str, seconds: float, *, standing: bool) -> None:
@@ -28,6 +35,14 @@ def renew(connection: sa.Connection, worker: str, seconds: float) -> bool:
     return connection.execute(update).rowcount == 1
 
 
+def held(connection: sa.Connection, worker: str) -> bool:
+    return connection.execute(_HELD, {"worker": worker}).first() is not None
+
+
+def holders(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(leases.c.worker)))
+
+
 def release(connection: sa.Connection, worker: str) -> None:
     """Let it lapse now. The next sweep recovers whatever legs this worker leaves."""
     connection.execute(leases.update().filter_by(worker=worker, owner=worker).values(expires_at=0))
@@ -36,6 +51,11 @@ def release(connection: sa.Connection, worker: str) -> None:
 def lapsed(connection: sa.Connection) -> list[Row]:
     now = clock(connection)
     return [row for row in connection.execute(leases.select()) if row.expires_at < now or _gone(row)]
+
+
+def given_up(lease: Row) -> bool:
+    """Its worker will surely not renew it, as one that was only cut off from the database would."""
+    return not lease.expires_at or _gone(lease)
 
 
 def any_standing(connection: sa.Connection) -> bool:

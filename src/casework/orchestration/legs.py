@@ -1,8 +1,10 @@
 """A leg: claim a stream, fold it, and go on until it ends or pauses."""
 
 import asyncio
+import contextlib
 import logging
 import time
+from dataclasses import dataclass
 from functools import partial
 
 import sqlalchemy as sa
@@ -16,7 +18,7 @@ from casework.errors import SetupError, StoreError, Tampered
 from casework.governance import approvals, budgets
 from casework.governance.calls import orphaned
 from casework.governance.policy import Actor
-from casework.orchestration import conversations, summaries
+from casework.orchestration import conversations, leases, summaries
 from casework.orchestration.cases import cases_source
 from casework.orchestration.delegation import Delegation
 from casework.orchestration.frames import Frames
@@ -31,52 +33,113 @@ from casework.store.store import stream_row
 from casework.tools.offered import Source
 from casework.tools.workspace import Workspace
 
+MOST_DEATHS = 5
+LONGEST_REST = 30
+FAILURES_TO_TROUBLE = 3
+
+
+class Troubles:
+    """What keeps failing on the database: a stream's legs, or one of the worker's chores."""
+
+    def __init__(self) -> None:
+        self._failing: dict[str, tuple[int, StoreError, float]] = {}
+
+    def failed(self, what: str, error: StoreError) -> int:
+        """Gives how often in a row."""
+        times = self._failing[what][0] + 1 if what in self._failing else 1
+        self._failing[what] = times, error, time.monotonic()
+        return times
+
+    def passed(self, what: str) -> None:
+        self._failing.pop(what, None)
+
+    def lasting(self) -> StoreError | None:
+        since = time.monotonic() - 4 * LONGEST_REST  # another worker may have finished a stream that failed here
+        failures = list(self._failing.values())  # the lease's thread writes here too
+        return next((error for times, error, at in failures if times >= FAILURES_TO_TROUBLE and at > since), None)
+
+
+@dataclass
+class Running:
+    leg: str
+    journal: Journal | None = None
+
+    @property
+    def sending(self) -> bool:
+        """Cutting it short now would leave a write unknown."""
+        calls = self.journal.state.calls.values() if self.journal else ()
+        return any(call.intent and not call.intent.repeatable and call.result is None for call in calls)
+
 
 class LegRunner:
     def __init__(self, worker: str, scheduler: Scheduler, runtime: Runtime, orphan_seconds: float) -> None:
         self._worker, self._scheduler, self._runtime = worker, scheduler, runtime
         self._store, self._orphan_seconds = scheduler.store, orphan_seconds
         self._frames = Frames()
-        self.running: set[asyncio.Task[object]] = set()
-        self.trouble: StoreError | None = None
-        """Why the last leg could not use the database, if it could not."""
+        self.running: dict[asyncio.Task[object], Running] = {}
+        self.troubles = Troubles()
 
-    async def run(self, stream: str) -> None:
+    @property
+    def trouble(self) -> StoreError | None:
+        """Why this worker cannot use the database, once that is more than a passing fault."""
+        return self.troubles.lasting()
+
+    async def run(self, stream: str, leg: str) -> None:
         """Never raises. A leg that ends without parking its stream leaves it for the sweeper."""
         task = asyncio.current_task()
         if task is None or self._runtime.stopping.is_set():
             return
-        self.running.add(task)
+        running = self.running[task] = Running(leg)
         try:
             with telemetry.span("leg", stream=stream):
-                try:
-                    await self._run(stream)
-                except Tampered as error:
-                    await self._store.db.write(partial(self._abandon, stream=stream, error=error))
-            self.trouble = None
+                await self._run_or_abandon(stream, running)
+            self.troubles.passed(stream)
         except Fenced:
             telemetry.event("fenced", logging.WARNING, stream=stream)
         except Exception as error:
-            self.trouble = (
-                error if isinstance(error, StoreError) else StoreError(f"A leg failed: {telemetry.place_of(error)}")
-            )
-            telemetry.event("leg failed", logging.ERROR, stream=stream, error=telemetry.place_of(error))
+            place = telemetry.place_of(error)
+            telemetry.event("leg failed", logging.ERROR, stream=stream, error=place)
+            why = error if isinstance(error, StoreError) else StoreError(f"A leg failed: {place}")
+            # Each attempt adds to the journal, so a fault that lasts is tried less and less often.
+            rest = min(LONGEST_REST, self.troubles.failed(stream, why) - FAILURES_TO_TROUBLE)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._runtime.stopping.wait(), rest)
         finally:
-            self.running.discard(task)
+            del self.running[task]
 
-    async def _run(self, stream: str) -> None:
+    async def _run_or_abandon(self, stream: str, running: Running) -> None:
+        try:
+            return await self._run(stream, running)
+        except Tampered as error:
+            why = str(error)
+            telemetry.event("journal does not verify", logging.ERROR, stream=stream)
+        except (StoreError, Fenced):
+            raise
+        except Exception as error:  # it would only happen again
+            why = _internal_error(stream, error)
+        await self._store.db.write(partial(self._abandon, stream=stream, leg=running.leg, why=why))
+        return self._scheduler.legs.poke()
+
+    async def _run(self, stream: str, running: Running) -> None:
         def look(connection: sa.Connection) -> tuple[Journal, dict[int, Entry], str | None] | None:
             row = stream_row(connection, stream)
-            if row.status != "running" or row.key is None:
+            if (row.status, row.leg) != ("running", running.leg) or row.key is None:
                 return None  # a spare leg
             journal = Journal.read(connection, self._store, self._store.stream(connection, row))
             return journal, signals.pending(connection, journal.stream), halted(connection, row.root)
+
+        def claim(connection: sa.Connection) -> None:
+            # A worker that was frozen before it got this far must not fence the one that took its place.
+            if not leases.held(connection, self._worker):
+                raise Fenced
+            signals.consume(connection, list(waiting))
 
         if (found := await self._store.db.read(look)) is None:
             return None
         journal, waiting, halt = found
         too_old = journal.state.owned and time.time() - journal.last_at > self._orphan_seconds
-        await self._take(journal, waiting, Claimed(worker=self._worker))
+        await journal.append(Claimed(worker=self._worker), *waiting.values(), also=claim)
+        running.journal = journal
         await budgets.settle_in_full(journal)
         for call in journal.state.calls.values():
             if call.intent and call.result is None and not call.intent.repeatable and not call.child:
@@ -91,11 +154,9 @@ class LegRunner:
                 # It stays `running`, with no leg, so the next sweep by any worker starts it again.
                 return await journal.append(Paused(reason="stopped"))
 
-    async def _take(self, journal: Journal, waiting: dict[int, Entry], *first: Entry) -> None:
-        if first or waiting:
-            await journal.append(
-                *first, *waiting.values(), also=lambda connection: signals.consume(connection, list(waiting))
-            )
+    async def _take(self, journal: Journal, waiting: dict[int, Entry]) -> None:
+        if waiting:
+            await journal.append(*waiting.values(), also=lambda connection: signals.consume(connection, list(waiting)))
 
     def _look_again(self, connection: sa.Connection, journal: Journal) -> tuple[dict[int, Entry], str | None]:
         lock(connection, journal.stream.organization)
@@ -113,6 +174,9 @@ class LegRunner:
             )
         if halt:
             return Pause("halted", halt)
+        if len(journal.fruitless_owners - {self._worker}) >= MOST_DEATHS:
+            # It may be what kills them, and would then go through every worker for ever.
+            return Pause("halted", f"{MOST_DEATHS} workers in a row died at the same point of this work")
         try:
             return await Progress(await self._leg(journal), self._scheduler, await self._frames.of(journal)).to_end()
         except Pause as pause:
@@ -122,10 +186,8 @@ class LegRunner:
         except (StoreError, Signalled, Stopping, Fenced):
             raise
         except Exception as error:
-            place = telemetry.place_of(error)
-            telemetry.event("internal error", logging.ERROR, stream=journal.stream.id, error=place)
             await budgets.settle_in_full(journal)
-            return Ended(status="failed", error=f"Casework met an internal error ({place}). Please report it.")
+            return Ended(status="failed", error=_internal_error(journal.stream.id, error))
 
     async def _leg(self, journal: Journal) -> Leg:
         store, stream, opened = self._store, journal.stream, journal.state.opened
@@ -185,15 +247,22 @@ class LegRunner:
             str(values["status"]), stream=stream.id, run=stream.root, reason=getattr(result, "reason", None)
         )
 
-    def _abandon(self, connection: sa.Connection, stream: str, error: Tampered) -> None:
-        """Nothing more can be appended to a journal that does not verify, so only its row says that it failed."""
+    def _abandon(self, connection: sa.Connection, stream: str, leg: str, why: str) -> None:
+        """Nothing more can be appended to a journal that cannot be read, so only its row says that it failed."""
         lock(connection, stream_row(connection, stream).organization)
         row = stream_row(connection, stream)
+        if row.leg != leg:
+            return
         try:
-            summary = summaries.seal(self._store.stream(connection, row), {"steps": {}, "error": str(error)})
+            summary = summaries.seal(self._store.stream(connection, row), {"steps": {}, "error": why})
         except Tampered:
             summary = b""
         approvals.void(connection, [stream])
         set_row(connection, stream, status="failed", reason=None, wake_at=None, leg=None, again=False, summary=summary)
         self._scheduler.settled(connection, row, "failed")
-        telemetry.event("journal does not verify", logging.ERROR, stream=stream)
+
+
+def _internal_error(stream: str, error: Exception) -> str:
+    place = telemetry.place_of(error)
+    telemetry.event("internal error", logging.ERROR, stream=stream, error=place)
+    return f"Casework met an internal error ({place}). Please report it."

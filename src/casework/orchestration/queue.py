@@ -5,7 +5,7 @@ import contextvars
 import json
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -22,15 +22,19 @@ VERSION = "legs-1"
 """Pinned: a leg replays no code, so any version of Casework can run one that another enqueued."""
 LEGS_PER_WORKER = 128
 POLL_SECONDS = 0.05
+FORGET_AT_ONCE = 1000
 
-_run_leg: Callable[[str], Awaitable[None]] | None = None
+RunLeg = Callable[[str, str], Awaitable[None]]
+"""Takes the stream's id and the leg's."""
+
+_run_leg: RunLeg | None = None
 
 
 @DBOS.workflow(name="leg", max_recovery_attempts=None)
 async def _leg(stream: str) -> None:
     if _run_leg is not None:
         # In a context of its own: a leg takes no DBOS steps, and users' code must not seem to be inside a workflow.
-        await asyncio.create_task(_awaited(_run_leg(stream)), context=contextvars.Context())
+        await asyncio.create_task(_awaited(_run_leg(stream, DBOS.workflow_id or "")), context=contextvars.Context())
 
 
 async def _awaited(work: Awaitable[None]) -> None:
@@ -55,7 +59,11 @@ class Queue:
         # What DBOS commits by itself only says who is running a leg. If a power cut loses that, the leg runs again.
         self._engine = db.new_engine(synchronous="NORMAL")
         self._client = DBOSClient(
-            system_database_engine=self._engine, serializer=_Json(), application_name=NAME, lazy=True
+            system_database_engine=self._engine,
+            serializer=_Json(),
+            application_name=NAME,
+            lazy=True,
+            retry_connection_errors=False,  # the sweeper tries again, and a stop must not wait for ever
         )
         self._threads = ThreadPoolExecutor(1, "casework-queue")
         self._launched = False
@@ -80,14 +88,17 @@ class Queue:
         if self._launched:
             DBOS.wake_queue(QUEUE)
 
-    async def start(self, worker: str, run_leg: Callable[[str], Awaitable[None]]) -> None:
-        """Run legs on this event loop. DBOS allows one worker in a process."""
-        global _run_leg
+    async def prepare(self) -> None:
+        """Make DBOS's tables and the queue. DBOS allows one worker in a process."""
         if _run_leg is not None:
             raise RuntimeError("This process already runs a Casework worker.")
         # DBOS logs to standard error by itself, and its messages can quote statements.
         logging.getLogger("dbos").disabled = True
         await self._on_thread(self._prepare)
+
+    def start(self, worker: str, run_leg: RunLeg) -> None:
+        """Run legs on this event loop."""
+        global _run_leg
         _run_leg = run_leg
         DBOS(
             config={
@@ -109,33 +120,38 @@ class Queue:
 
     def _prepare(self) -> None:
         """Before the launch, because DBOS looks for new queues only once a second."""
-        try:
-            DBOS.migrate(self._engine.url.render_as_string(hide_password=False))
-            self._client.register_queue(
-                QUEUE, partition_concurrency=1, worker_concurrency=LEGS_PER_WORKER, polling_interval_sec=POLL_SECONDS
-            )
-        except sa.exc.DBAPIError as error:
-            raise explain(error) from None
+        DBOS.migrate(self._engine.url.render_as_string(hide_password=False))
+        self._client.register_queue(
+            QUEUE, partition_concurrency=1, worker_concurrency=LEGS_PER_WORKER, polling_interval_sec=POLL_SECONDS
+        )
 
     async def recover(self, dead_worker: str) -> None:
         await self._on_thread(lambda: DBOS.recover_workflows([dead_worker]))
 
-    async def alive(self, legs: Iterable[str]) -> set[str]:
-        """Those of these legs that are waiting to run or running."""
-        return {leg.workflow_id for leg in await self._list(workflow_ids=list(legs), status=["ENQUEUED", "PENDING"])}
+    async def unfinished(self) -> dict[str, str | None]:
+        """Each leg that waits or runs, with the worker that has taken it."""
+        found = await self._list(status=["ENQUEUED", "PENDING"])
+        return {leg.workflow_id: leg.executor_id if leg.status == "PENDING" else None for leg in found}
 
-    async def forget_finished(self) -> int:
+    async def forget(self, legs: Sequence[str]) -> None:
+        if legs:
+            await self._on_thread(lambda: self._client.delete_workflows(list(legs)))
+
+    async def forget_finished(self) -> None:
         """A finished leg's record says nothing that the journal does not."""
-        finished = await self._list(status=["SUCCESS", "ERROR", "CANCELLED"], queue_name=QUEUE, limit=2000)
-        if finished:
-            await self._on_thread(lambda: self._client.delete_workflows([leg.workflow_id for leg in finished]))
-        return len(finished)
+        while True:
+            finished = await self._list(status=["SUCCESS", "ERROR", "CANCELLED"], limit=FORGET_AT_ONCE)
+            await self.forget([leg.workflow_id for leg in finished])
+            if len(finished) < FORGET_AT_ONCE:
+                return
 
     async def stop(self) -> None:
         global _run_leg
         if self._launched:
             self._launched = False
-            await self._on_thread(DBOS.destroy)
+            # Not on the queue's thread, where a recovery may be waiting for the database to come back.
+            with ThreadPoolExecutor(1) as thread:
+                await asyncio.wrap_future(thread.submit(DBOS.destroy))
             _run_leg = None
             # DBOS made its own pool the loop's default, and has now shut it down.
             asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
@@ -145,7 +161,11 @@ class Queue:
         self._engine.dispose()
 
     async def _list(self, **which: Any) -> list[Any]:
-        return await self._on_thread(lambda: self._client.list_workflows(load_input=False, load_output=False, **which))
+        which |= {"queue_name": QUEUE, "load_input": False, "load_output": False}
+        return await self._on_thread(lambda: self._client.list_workflows(**which))
 
     async def _on_thread(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._threads.submit(work))
+        try:
+            return await asyncio.wrap_future(self._threads.submit(work))
+        except sa.exc.DBAPIError as error:
+            raise explain(error) from None

@@ -30,24 +30,27 @@ class Legs(Protocol):
     def poke(self) -> None: ...
 
 
-def _by_fanout(*columns: Any) -> sa.Select[Any]:
-    return sa.select(*columns).where(
-        streams.c.fanout == sa.bindparam("fanout"), streams.c.status == sa.bindparam("status")
-    )
-
-
 _UPDATE = streams.update().where(streams.c.id == sa.bindparam("stream"))
-_ANY = _by_fanout(streams.c.id).limit(1)
+# One statement, or a case that moved from one status to another meanwhile could be missed in both.
+_HAS = sa.select(
+    *(
+        sa.exists().where(streams.c.fanout == sa.bindparam("fanout"), streams.c.status == status)
+        for status in ("running", "waiting", "queued", "paused")
+    )
+)
 _HOLDS_SLOT = sa.or_(streams.c.status == "running", streams.c.status == "waiting")
 _HOLDING = sa.select(sa.func.count()).where(streams.c.fanout == sa.bindparam("fanout"), _HOLDS_SLOT)
 # A case that only waits for its own cases is left out, or it could take the place that they need.
-_WORKING = sa.select(sa.func.count()).where(
-    _HOLDS_SLOT,
-    streams.c.organization == sa.bindparam("organization"),
-    streams.c.kind == "case",
-    streams.c.reason.is_distinct_from("children"),
+# `kind` is not in the WHERE, where SQLite would choose its index and read every case of the organization.
+_WORKING = sa.select(sa.func.count().filter(streams.c.kind == "case")).where(
+    _HOLDS_SLOT, streams.c.organization == sa.bindparam("organization"), streams.c.reason.is_distinct_from("children")
 )
-_NEXT = _by_fanout(streams.c.id).order_by(streams.c.position).limit(sa.bindparam("limit"))
+_NEXT = (
+    sa.select(streams.c.id)
+    .where(streams.c.fanout == sa.bindparam("fanout"), streams.c.status == "queued")
+    .order_by(streams.c.position)
+    .limit(sa.bindparam("limit"))
+)
 _HALTED = sa.select(streams.c.halted).where(streams.c.id == sa.bindparam("root"))
 _DUE = (
     sa.select(fanouts.c.id, fanouts.c.concurrency, organizations.c.concurrency.label("limit"))
@@ -68,15 +71,12 @@ def halted(connection: sa.Connection, root: str) -> str | None:
 
 def fanout_state(connection: sa.Connection, fanout: str, root: str) -> str:
     """`active` while any case can go on by itself, `paused` while any other is left, and then `ended`."""
-
-    def has(status: str) -> bool:
-        return connection.execute(_ANY, {"fanout": fanout, "status": status}).first() is not None
-
-    if has("running") or has("waiting"):
+    running, waiting, queued, paused = connection.execute(_HAS, {"fanout": fanout}).one()
+    if running or waiting:
         return "active"
-    if has("queued"):
+    if queued:
         return "paused" if halted(connection, root) else "active"
-    return "paused" if has("paused") else "ended"
+    return "paused" if paused else "ended"
 
 
 class Scheduler:
@@ -112,6 +112,8 @@ class Scheduler:
             self.start(connection, stream)
         if row.parent and row.status == "paused":
             self._stir(connection, row.parent)
+        if row.fanout and row.status != "running" and halted(connection, row.root):
+            self._tell_parent(connection, row)  # it will not be admitted, so its parent must not wait for it
 
     def revive(self, connection: sa.Connection, row: Row, entry: Entry) -> None:
         """Signal a case that may have ended. Its fan-out, and every one above it, then waits for it again."""
@@ -144,6 +146,16 @@ class Scheduler:
             self.admit(connection, row.organization)
         if row.parent is None or status == "waiting":
             return
+        self._tell_parent(connection, row)
+        if row.kind == "run" and (conversation := stream_row(connection, row.parent).conversation):
+            # A later turn of the conversation may have asked about this child too.
+            asking = sa.or_(streams.c.status == "running", streams.c.reason.in_(("child", "children")))
+            turns = sa.select(streams.c.id, streams.c.organization).filter_by(conversation=conversation).where(asking)
+            for turn, organization in connection.execute(turns).all():
+                if organization == row.organization and turn not in (row.id, row.parent):
+                    self.wake(connection, turn)
+
+    def _tell_parent(self, connection: sa.Connection, row: Row) -> None:
         # A child run's parent always looks for itself: it may have other calls, or an answer to give.
         state = fanout_state(connection, row.fanout, row.root) if row.fanout else "ended"
         if state == "active":
@@ -153,7 +165,7 @@ class Scheduler:
             # Saying so needs no leg, and a leg for each of 10,000 decisions would make the parent's journal long.
             set_row(connection, parent.id, status="paused", reason="child")
             self.settled(connection, parent, "paused")
-        elif parent.status not in ENDED:
+        elif parent.status not in ENDED and (state, parent.status, parent.reason) != ("paused", "paused", "child"):
             self.wake(connection, parent.id)
 
     def admit(self, connection: sa.Connection, organization: str) -> None:
@@ -163,9 +175,7 @@ class Scheduler:
             if limit is not None and free > 0:
                 free = min(free, limit - connection.execute(_WORKING, {"organization": organization}).scalar_one())
             if free > 0:
-                admitted = (
-                    connection.execute(_NEXT, {"fanout": fanout, "status": "queued", "limit": free}).scalars().all()
-                )
+                admitted = connection.scalars(_NEXT, {"fanout": fanout, "limit": free}).all()
                 for stream in admitted:
                     self.start(connection, stream)
                 if len(admitted) < free:
@@ -173,7 +183,13 @@ class Scheduler:
 
     def halt(self, connection: sa.Connection, root: str, why: str) -> None:
         """No more of this run starts until it is resumed."""
-        connection.execute(streams.update().filter_by(id=root, halted=None).values(halted=why))
+        if not connection.execute(streams.update().filter_by(id=root, halted=None).values(halted=why)).rowcount:
+            return
+        # A fan-out whose cases all wait their turn has none that would tell its parent.
+        unadmitted = sa.select(fanouts.c.id).filter_by(root=root).where(fanouts.c.queued_at > 0)
+        for fanout in connection.scalars(unadmitted).all():
+            if first := connection.scalar(_NEXT, {"fanout": fanout, "limit": 1}):
+                self._tell_parent(connection, stream_row(connection, first))
 
     def wake_followers(self, connection: sa.Connection, organization: str) -> None:
         """An unknown effect is resolved, and other cases may be paused on one with the same key."""
@@ -193,9 +209,8 @@ class Scheduler:
         for stream in connection.scalars(stalled.where(streams.c.reason.not_in(("approval", "child")))).all():
             self.wake(connection, stream)
         if row.halted:
-            for parent in connection.scalars(
-                sa.select(streams.c.parent).filter_by(root=root, status="queued").distinct()
-            ).all():
+            active = sa.select(streams.c.parent).filter_by(root=root).where(streams.c.status.in_(ACTIVE))
+            for parent in filter(None, connection.scalars(active.distinct()).all()):
                 self._stir(connection, parent)
             self.admit(connection, row.organization)
 

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from casework.orchestration import summaries
-from casework.orchestration.scheduler import halted
+from casework.orchestration import leases, summaries
 from casework.service.deployment import Acting, Deployment
 from casework.service.finding import find_run
+from casework.store.store import stream_row
 from casework.store.tables import streams
 
 POLL_SECONDS = 0.04
 REPORT_SECONDS = 0.25
-PATIENCE_SECONDS = 3
-"""How long this process's legs may keep failing on the database before the watcher gives up."""
+ALONE_SECONDS = 2
+"""How long no standing worker must be seen. After an outage, they need a moment to renew their leases."""
+MOST_CHILDREN = 20
+WORKING = ("running", "waiting")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Progress:
     cases: dict[str, int]
     """By status."""
     children: list[str]
-    """The child runs that are active."""
+    """The first child runs."""
     waiting: str | None
     """Why work is backing off, if it is."""
 
@@ -39,40 +41,51 @@ async def settle(
 ) -> None:
     """Return when nothing in the run can go on by itself. Without `children`, as soon as the run itself has ended."""
     store = deployment.store
-    root = (await store.db.read(lambda connection: find_run(connection, acting, run))).root
-    of_root = sa.select(streams.c.id).where(streams.c.root == root, *([] if children else [streams.c.id == root]))
-    working = of_root.where(streams.c.status.in_(("running", "waiting"))).limit(1)
-    queued = of_root.where(streams.c.status == "queued").limit(1)
+    found = await store.db.read(lambda connection: stream_row(connection, find_run(connection, acting, run).root))
+    root, own = found.id, streams.alias()
+    of_root = sa.select(streams.c.id).where(streams.c.root == root)
+    turns = sa.select(streams.c.id).filter_by(organization=found.organization, conversation=found.conversation)
+    # One statement, so that a case that moves from queued to running is not missed in both.
+    standing = sa.select(
+        own.c.status,
+        own.c.halted,
+        of_root.where(streams.c.status.in_(WORKING)).exists().label("working"),
+        of_root.where(streams.c.status == "queued").exists().label("queued"),
+        # A later turn of its conversation follows up on the same child.
+        (turns.filter_by(status="running").exists() if found.conversation else sa.false()).label("followed"),
+    ).where(own.c.id == root)
 
     def busy(connection: sa.Connection) -> bool:
-        # One statement, so that a case that moves from queued to running is not missed in both.
-        found = connection.execute(sa.select(working.exists(), queued.exists())).one()
-        return bool(found[0] or (found[1] and not halted(connection, root)))
+        now = connection.execute(standing).one()
+        if not children and now.status != "cancelled":  # a cancelled run has stopped only when its cases have
+            return now.status in WORKING
+        return bool(now.working or now.followed or (now.queued and not now.halted))
 
     def progress(connection: sa.Connection) -> Progress:
-        counted = (
-            sa.select(streams.c.status, sa.func.count()).filter_by(root=root, kind="case").group_by(streams.c.status)
-        )
-        active = streams.select().filter_by(root=root).where(streams.c.status.in_(("running", "waiting")))
-        rows = connection.execute(active).all()
-        backing_off = next((row for row in rows if row.reason == "backoff"), None)
+        of_kind = streams.c.kind, streams.c.status
+        counts = connection.execute(sa.select(*of_kind, sa.func.count()).filter_by(root=root).group_by(*of_kind)).all()
+        waiting = streams.select().filter_by(root=root, status="waiting", reason="backoff").limit(1)
+        backing_off = connection.execute(waiting).first()
+        runs = of_root.filter_by(kind="run").where(streams.c.id != root, streams.c.status != "staged")
+        any_runs = sum(count for kind, _, count in counts if kind == "run") > 1
         return Progress(
-            dict(connection.execute(counted).all()),
-            [row.id for row in rows if row.kind == "run" and row.id != root],
+            {status: count for kind, status, count in counts if kind == "case"},
+            list(connection.scalars(runs.order_by(streams.c.created_at).limit(MOST_CHILDREN))) if any_runs else [],
             summaries.unseal(connection, store, backing_off).get("detail") if backing_off else None,
         )
 
-    reported, healthy = 0.0, time.monotonic()
+    reported, alone_since = 0.0, None
     while await store.db.read(busy):
         if (now := time.monotonic()) - reported > REPORT_SECONDS:
-            await deployment.scheduler()  # if the last standing worker has died, this process takes its place
+            if deployment.worker or await store.db.read(leases.any_standing):
+                alone_since = None
+            elif now - (alone_since := alone_since or time.monotonic()) > ALONE_SECONDS:
+                await deployment.scheduler()  # the last standing worker has gone, so this process takes its place
             if report:
                 report(await store.db.read(progress))
-            reported = time.monotonic() + 5 * (time.monotonic() - now)  # counting a large batch must not slow it
-        if deployment.trouble is None:
-            healthy = now
-        elif now - healthy > PATIENCE_SECONDS:
-            raise deployment.trouble
+            reported = time.monotonic() + 20 * min(time.monotonic() - now, 0.1)  # counting must not slow the batch
+        if trouble := deployment.trouble:
+            raise trouble
         await asyncio.sleep(POLL_SECONDS)
     if report:
         report(await store.db.read(progress))

@@ -7,7 +7,7 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -28,20 +28,29 @@ POSTGRES_CONNECTIONS = 8
 PATIENCE_SECONDS = 60  # for a database that is locked or restarting
 
 
+class UnsureCommit(StoreError):
+    """The connection was lost during a commit, so the work may or may not have happened."""
+
+
 class Database:
     def __init__(self, url: str, *, idle_seconds: float = 15) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self._idle_seconds = idle_seconds
         self._reached = False
-        self.engine = self.new_engine()
+        self.engine = self.new_engine(impatient=True)
         self._threads = ThreadPoolExecutor(4 if self.is_sqlite else POSTGRES_CONNECTIONS, "casework-database")
         self._writer = _Writer(self.engine) if self.is_sqlite else None
+        self.before_answer: Callable[[], Awaitable[None]] | None = None
+        """Awaited before a result is handed over. A worker that was frozen meanwhile must not act on it."""
 
-    def new_engine(self, *, synchronous: str = "FULL") -> sa.Engine:
+    def new_engine(self, *, synchronous: str = "FULL", impatient: bool = False) -> sa.Engine:
         if not self.is_sqlite:
             # A process that freezes inside a transaction must not keep its locks.
             options = f"-c idle_in_transaction_session_timeout={int(self._idle_seconds * 1000)}"
+            if impatient:
+                # Nor its places in the queue for a lock, or each of its connections would hold the lock in turn.
+                options += f" -c lock_timeout={int(self._idle_seconds * 250)}"
             return sa.create_engine(
                 self.url,
                 pool_size=POSTGRES_CONNECTIONS,
@@ -71,11 +80,16 @@ class Database:
         return engine
 
     async def read(self, work: Work[T]) -> T:
-        return await asyncio.wrap_future(self._threads.submit(self._transact, work))
+        """Each statement sees the latest commits, so what must be consistent is read in one statement."""
+        return await self._answer(self._threads.submit(self._transact, work, reading=True))
 
     async def write(self, work: Work[T]) -> T:
-        """Returns once the work is durable. If it raises, none of it happened."""
-        return await asyncio.wrap_future(self.submit(work))
+        """Returns once the work is durable. If the work raises, none of it happened. It may be called again."""
+        return await self._answer(self.submit(work))
+
+    def write_now(self, work: Work[T]) -> T:
+        """Blocks, and on Postgres does not queue behind work that waits for a lock."""
+        return self._writer.submit(work).result() if self._writer else self._transact(work)
 
     def submit(self, work: Work[T]) -> Future[T]:
         return self._writer.submit(work) if self._writer else self._threads.submit(self._transact, work)
@@ -86,25 +100,41 @@ class Database:
         self._threads.shutdown(cancel_futures=True)
         self.engine.dispose()
 
-    def _transact(self, work: Work[T]) -> T:
+    async def _answer(self, future: Future[T]) -> T:
+        result = await asyncio.wrap_future(future)
+        if self.before_answer:
+            await self.before_answer()
+        return result
+
+    def _transact(self, work: Work[T], *, reading: bool = False) -> T:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
             committing = False
             try:
-                with self.engine.begin() as connection:
+                with self.engine.connect() as connection:
                     self._reached = True
+                    if reading and not self.is_sqlite:
+                        # With no transaction open, a read that takes long over its rows does not look frozen.
+                        connection.execution_options(isolation_level="AUTOCOMMIT")
                     result = work(connection)
-                    committing = True
+                    committing = not reading
+                    connection.commit()
                 return result
             except sa.exc.IntegrityError:
                 raise
             except (sa.exc.DBAPIError, sqlite3.Error) as error:
-                state = getattr(getattr(error, "orig", None), "sqlstate", None) or "08"
-                passing = not self.is_sqlite and state[:2] in ("08", "25", "40", "57")  # connection, deadlock, restart
-                # A failed commit may have gone through, so only the caller can tell what to do about it.
-                if committing or not passing or not self._reached or time.monotonic() > deadline:
+                if self.is_sqlite or not self._reached or not _passes(error) or time.monotonic() > deadline:
                     raise explain(error) from None
+                if committing:  # it may have gone through, so only the caller can tell what to do about it
+                    raise UnsureCommit(str(explain(error))) from None
                 time.sleep(0.2)
+
+
+def _passes(error: Exception) -> bool:
+    """A lost connection, a transaction that idled, a deadlock, a wait for a lock, or a restart."""
+    if state := getattr(getattr(error, "orig", None), "sqlstate", None):
+        return bool(state.startswith(("08", "25", "40", "55P03", "57")))
+    return isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
 
 
 class _Writer:
@@ -200,7 +230,7 @@ def _parse(url: str) -> sa.URL:
 
 def explain(error: Exception) -> StoreError:
     cause = (str(getattr(error, "orig", None) or error).strip() or "no reason was given").splitlines()[0]
-    if any(sign in cause for sign in ("disk is full", "No space left", "disk I/O error")):
+    if any(sign in cause for sign in ("disk is full", "No space left", "disk I/O error", "could not extend file")):
         return StoreError(f"The database could not be written ({cause}). If its disk is full, make room.")
     return StoreError(f"The database failed: {cause}")
 

@@ -1,6 +1,7 @@
 """The append-only record of a run or a case, with its state."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,12 +12,15 @@ import sqlalchemy as sa
 from casework.errors import Tampered
 from casework.store import blobs, chain
 from casework.store.blobs import Blob
-from casework.store.database import Work
-from casework.store.entries import Entry, File, Opened, Stamped
+from casework.store.database import UnsureCommit, Work
+from casework.store.entries import Claimed, Entry, File, Opened, Stamped
 from casework.store.keys import Cipher, OrganizationKeys, new_secret
+from casework.store.pauses import Fenced
 from casework.store.state import State
 from casework.store.store import Store, Stream, new_id
-from casework.store.tables import streams
+from casework.store.tables import entries, streams
+
+COMMIT_ATTEMPTS = 5
 
 
 def fold(history: Sequence[Stamped]) -> State:
@@ -34,6 +38,9 @@ class Journal:
         self.store, self.stream = store, stream
         self.state = fold(history)
         self.last_at = history[-1].at
+        claims = itertools.takewhile(lambda stamped: isinstance(stamped.entry, Claimed), reversed(history))
+        self.fruitless_owners = {stamped.entry.worker for stamped in claims if isinstance(stamped.entry, Claimed)}
+        """The workers that have claimed it since anything else was recorded."""
         self._head = head
         self._order = asyncio.Lock()
 
@@ -49,6 +56,10 @@ class Journal:
 
     async def append(self, *new: Entry, also: Work[Any] | None = None, content: Sequence[Blob] = ()) -> None:
         """Commit entries together with the rows that they change. If `also` raises, nothing is appended."""
+        # A deadline can cancel the caller but not the commit, and the state must follow what was committed.
+        await asyncio.shield(self._append(new, also, content))
+
+    async def _append(self, new: Sequence[Entry], also: Work[Any] | None, content: Sequence[Blob]) -> None:
         async with self._order:
             rows, head = chain.link(self.stream, self._head, new)
 
@@ -58,10 +69,30 @@ class Journal:
                 if also:
                     also(connection)
 
-            await self.store.db.write(work)
+            await self._commit(work, head)
             self._head = head
             for entry in new:
                 self.state.apply(entry)
+
+    async def _commit(self, work: Work[None], head: chain.Head) -> None:
+        """A commit whose answer was lost is sent again. If the first went through, the second meets its entries."""
+        db = self.store.db
+        attempt = 1
+        while True:
+            try:
+                return await db.write(work)
+            except UnsureCommit:
+                if attempt == COMMIT_ATTEMPTS or head == self._head:
+                    raise
+                attempt += 1
+            except Fenced:
+                if attempt == 1 or await db.read(self._stored_head) != head:
+                    raise
+                return None
+
+    def _stored_head(self, connection: sa.Connection) -> chain.Head:
+        query = sa.select(entries.c.seq, entries.c.mac).filter_by(stream=self.stream.id).order_by(entries.c.seq.desc())
+        return chain.Head(*connection.execute(query.limit(1)).one())
 
     async def seal(self, content: bytes) -> Blob:
         return await blobs.seal(self.store, self.stream, content)
@@ -126,6 +157,7 @@ class NewStream:
             "updated_at": now,
         }
         connection.execute(streams.insert(), row)
+        self.store.require_current_key(connection)
         blobs.insert(connection, self.content)
         opened = opened.model_copy(update={"files": tuple(self.files)})
         chain.insert(connection, chain.link(stream, chain.Head(), [opened])[0])
