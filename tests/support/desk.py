@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 from casework.testing import Result
 
@@ -115,3 +116,11 @@ class Desk:
 def finished(process, timeout=120):
     out, err = process.communicate(timeout=timeout)
     return Result(process.returncode, out, err)
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value

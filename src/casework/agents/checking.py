@@ -7,7 +7,7 @@ from functools import partial
 
 from casework.agents import asking
 from casework.agents.leg import Leg, StepFailed
-from casework.agents.scripted import Recording, replies_key
+from casework.agents.scripted import recording
 from casework.checks.barrier import Barrier, Required, fallback
 from casework.checks.checkers import Checkers
 from casework.definitions.check import JudgeCheck
@@ -43,9 +43,8 @@ async def _judge(
 ) -> str:
     equipment = leg.runtime.equipment(leg.journal.stream.organization, release, complete=leg.script is None)
     models = asking.candidates(equipment, check.model)
-    if leg.script and (replies := leg.script.replies.get(replies_key(leg.state, step, name))):
-        given = sum(verdict.check == name for verdict in leg.state.steps[step].verdicts)
-        models = [replace(models[0], recording=Recording(replies, given))]
+    if recorded := recording(leg.script, leg.state, step, name):
+        models = [replace(models[0], recording=recorded)]
     try:
         reply = await asking.ask(leg, step, actor, models, request, check.timeout_seconds, lambda *_: ())
     except asking.Outage as outage:

@@ -7,7 +7,7 @@ from casework.agents import asking, briefing, handoffs
 from casework.agents.configuration import Configuration
 from casework.agents.context import Context
 from casework.agents.leg import Leg, StepFailed
-from casework.agents.scripted import Recording, replies_key
+from casework.agents.scripted import recording
 from casework.governance.calls import Caller
 from casework.models.messages import ModelReply, ModelRequest
 from casework.store.entries import Call, CallAnswered, Corrected, Entry, Handoff, ModelReplied
@@ -102,8 +102,8 @@ async def reply(
 ) -> None:
     """Ask the step's model, and commit its reply as the step's next turn."""
     path, models = step.started.step, configuration.models
-    if leg.script and (replies := leg.script.replies.get(replies_key(leg.state, path))):
-        models = (replace(models[0], recording=Recording(replies, len(step.turns))),)
+    if recorded := recording(leg.script, leg.state, path):
+        models = (replace(models[0], recording=recorded),)
 
     def record(answer: ModelReply, model: str, took: float) -> list[Entry]:
         made = answer.message.calls[:MAX_CALLS]

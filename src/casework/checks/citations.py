@@ -22,9 +22,10 @@ async def _problem(source: Source, workspace: Workspace) -> str | None:
         receipt = next((receipt for receipt in receipts if receipt.id == source.receipt), None)
         if receipt is None:
             return f"there is no receipt '{source.receipt}' in this work"
+        wholly_asserted = isinstance(receipt.data, list) and receipt.data and not [*ledger.observed(receipt.data)]
         return (
             None
-            if receipt.origin == "observed"
+            if receipt.origin == "observed" and not wholly_asserted
             else f"receipt '{receipt.id}' holds what an agent wrote, which is no source"
         )
     path, number = source.file or "", source.page or 0

@@ -43,16 +43,15 @@ def _row(authority: "Authority") -> dict[str, Any]:
 def validate(context: typer.Context) -> None:
     """Check the project, and show what each agent may do, must ask for, and is denied."""
     from casework.cli.display import say, table
-    from casework.definitions.folder import read_scenarios
     from casework.definitions.references import warnings
-    from casework.service import project
+    from casework.service import project, scenarios
 
     invocation = Invocation.of(context)
 
     async def work() -> dict[str, Any]:
         async with _equipment(invocation) as equipment:
             release, found = equipment.release, await project.validate(equipment, scripts=True)
-        read_scenarios(invocation.folder)
+        scenarios.load(invocation.folder, release, found)
         rows = project.authority(release, found)
 
         def tools_of(holder: str) -> list[dict[str, Any]]:

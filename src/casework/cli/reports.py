@@ -129,12 +129,14 @@ def answer(shown: JsonObject, command: str) -> None:
 def approvals(pending: list[JsonObject]) -> None:
     def action(approval: JsonObject) -> str:
         if approval["tool"] is None:
-            return str(approval["task"])
+            return str(approval.get("error") or approval["task"])
         note = " [a checked step: arguments withheld]" if "withheld" in approval else ""
         return f"{approval['tool']}({arguments(approval['args'])}){note}"
 
     def who(approval: JsonObject) -> str:
-        so_far = f" ({len(approval['approved_by'])} of {approval['approvers']})" if approval["approvers"] > 1 else ""
+        so_far = (
+            f" ({len(approval['approved_by'])} of {approval['approvers']})" if approval.get("approvers", 1) > 1 else ""
+        )
         return f"{approval['group']}{so_far}"
 
     if not pending:

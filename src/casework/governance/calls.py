@@ -69,6 +69,10 @@ class Caller:
         acts = tool.effect != "read" and not tool.source.inward
         once = declared is not None or (acts and tool.effect == "write")
 
+        rejoin = getattr(tool.source.toolset, "rejoin", None)
+        if rejoin and not call.intent and not call.approval and await rejoin(call.call.id, args):
+            # It only asks how a child that was already started stands, so it is no effect and needs no approval.
+            return await self._run(call, admitted, key)
         if once and not call.intent and (first := await effects.first_result(journal, key)):
             await self._withdraw(call)
             result = Result("ok" if first.outcome == "ok" else "empty", first.data, asserted=first.asserted)
@@ -90,8 +94,12 @@ class Caller:
             return await orphaned(self.gate.journal, call)
         elif acts:
             await effects.yield_to_urgent(journal)
+        return await self._run(call, admitted, key)
+
+    async def _run(self, call: CallState, admitted: Admitted, key: str) -> None:
+        journal, tool, args = self.gate.journal, admitted.tool, admitted.args
         result = await receipts.run(journal, self.setup, tool, args, call.call.id, key)
-        return await receipts.record(journal, call, tool.name, args, result, self.room)
+        await receipts.record(journal, call, tool.name, args, result, self.room)
 
     def _declared_key(self, admitted: Admitted) -> Json:
         tool = admitted.tool

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from casework import telemetry
 from casework.definitions.setup import Setup
 from casework.errors import CaseworkError, StoreError, ToolError
 from casework.governance import effects
@@ -43,8 +44,9 @@ async def run(journal: Journal, setup: Setup, tool: Offered, args: JsonObject, c
     unsure: Outcome = "unknown" if tool.effect == "write" and not tool.source.inward else "failed"
     started, deadline = time.monotonic(), asyncio.timeout(timeout)
     try:
-        async with deadline:
-            value = await tool.source.toolset.call(tool.tool.name, args, context)
+        with telemetry.span("tool", tool=tool.name):
+            async with deadline:
+                value = await tool.source.toolset.call(tool.tool.name, args, context)
         data = setup.redact(plain(value.data if isinstance(value, Asserted) else value))
         outcome: Outcome = "empty" if data is None or data == [] else "ok"
         return Result(outcome, data, None, isinstance(value, Asserted), time.monotonic() - started)
@@ -93,3 +95,4 @@ async def record(
             effects.record(connection, journal.stream, intent, receipt)
 
     await journal.append(receipt, also=settle_effect, content=content)
+    telemetry.count("calls", tool=tool, outcome=outcome)

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from casework.errors import Tampered
 from casework.store.entries import CallAnswered, Ended
+from casework.store.keys import OrganizationKeys
 from casework.store.state import State, StepState, within
 from casework.store.store import Row, Store, Stream
 from casework.store.tables import streams
@@ -66,11 +67,34 @@ def _step(steps: dict[str, StepState], path: str) -> JsonObject:
         "usd": sum(part.micro_usd for part in parts) / 1e6,
         "tokens": sum(part.tokens for part in parts),
         "fanout": step.fanout,
+        "plan": _plan(step, parts[1:]),
     }
     if step.started.type == "workflow" and step.completed:
         last = [inner for inner in steps_of(steps, path + "/").values() if inner["status"] != "skipped"][-1:]
         shown |= {key: last[0][key] for key in ("output", "summary", "fanout") if last and key in last[0]}
     return shown | {key: value for key, value in extras.items() if value}
+
+
+def _plan(step: StepState, sections: list[StepState]) -> JsonObject | None:
+    if "plan" not in step.started.configuration:
+        return None
+    done = [section for section in sections if section.completed or step.completed]
+    names = [section.started.step.rpartition("/")[2] for section in sections]
+    pending = done[-1].ended if done and not step.completed and not step.checked else None
+    return {
+        "hash": step.started.configuration["plan"],
+        "current": names[len(done)] if len(done) < len(names) else None,
+        "last_completed": names[len(done) - 1] if done else None,
+        "pending_handoff": pending.handoff.model_dump(mode="json", exclude_none=True) if pending else None,
+    }
+
+
+def label(keys: OrganizationKeys, sealed: bytes | None) -> str | None:
+    """A case's id or outcome. One that was altered reads as none, so that it hides nothing else."""
+    try:
+        return keys.unlabel(sealed)
+    except Tampered:
+        return None
 
 
 def seal(stream: Stream, summary: JsonObject) -> bytes:
@@ -94,7 +118,7 @@ def case_of(connection: sa.Connection, store: Store, row: Row, halted: str | Non
     summary, status = unseal(connection, store, row), public_status(row.status, halted)
     settled = status not in ("running", "paused")
     return {
-        "id": store.keys(connection, row.organization).unlabel(row.name) or row.id,
+        "id": label(store.keys(connection, row.organization), row.name) or row.id,
         "status": status,
         "outcome": summary.get("outcome") if settled else None,
         "steps": with_cases(connection, store, summary["steps"], status),
@@ -138,6 +162,6 @@ def tally(connection: sa.Connection, store: Store, organization: str, which: sa.
     for status, outcome, count in connection.execute(
         sa.select(*columns, sa.func.count()).where(which).group_by(*columns)
     ):
-        label = (keys.unlabel(outcome) if status == "completed" else None) or public_status(status)
-        counts[label] = counts.get(label, 0) + count
+        name = (label(keys, outcome) if status == "completed" else None) or public_status(status)
+        counts[name] = counts.get(name, 0) + count
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

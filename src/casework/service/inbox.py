@@ -1,49 +1,54 @@
 """What waits for a person: approvals, and effects whose outcome is unknown."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Literal
 
 import sqlalchemy as sa
 
-from casework.errors import NotFound
+from casework.errors import NotFound, Tampered
 from casework.governance import approvals, effects
+from casework.orchestration import summaries
 from casework.service.deployment import Acting, Deployment
 from casework.service.views import timestamp
 from casework.store import tables
 from casework.store.entries import ApprovalDecided, EffectResolved
-from casework.store.state import Approval
-from casework.store.store import Row, Store, Stream, stream_row
+from casework.store.store import Purged, Row, Store, Stream, stream_row
 from casework.values import JsonObject, plain
 
 
-def _waiting(
-    connection: sa.Connection, store: Store, acting: Acting, table: sa.Table, status: str
-) -> Iterator[tuple[Row, Stream, JsonObject]]:
-    """Oldest first, each with its stream and with where it belongs."""
-    query = table.select().filter_by(organization=acting.organization, status=status).order_by(table.c.created_at)
-    for row in connection.execute(query).all():
-        owner = stream_row(connection, row.stream)
-        if owner.key is not None:
-            stream, case = store.stream(connection, owner), owner
-            while case.kind != "case" and case.parent:  # a child run's approval is its case's business
-                case = stream_row(connection, case.parent)
-            run = case.run if case.kind == "case" else owner.run
-            yield row, stream, {"id": row.id, "run": run, "case": stream.keys.unlabel(case.name)}
+async def _waiting(
+    store: Store,
+    acting: Acting,
+    table: sa.Table,
+    which: sa.ColumnElement[bool],
+    describe: Callable[[Stream, Row], JsonObject],
+) -> list[JsonObject]:
+    """Oldest first, each with where it belongs. One that was altered says so, and hides none of the others."""
+
+    def item(connection: sa.Connection, row: Row) -> JsonObject:
+        owner = case = stream_row(connection, row.stream)
+        while case.kind != "case" and case.parent:  # a child run's approval is its case's business
+            case = stream_row(connection, case.parent)
+        name = summaries.label(store.keys(connection, acting.organization), case.name)
+        place = {"id": row.id, "run": case.run if case.kind == "case" else owner.run, "case": name}
+        try:
+            return place | describe(store.stream(connection, owner), row)
+        except (Tampered, Purged) as error:
+            return place | {"tool": None, "args": {}, "group": None, "error": str(error)}
+
+    query = table.select().filter_by(organization=acting.organization).where(which).order_by(table.c.created_at)
+    return await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
 
 
 async def list_approvals(deployment: Deployment, acting: Acting) -> list[JsonObject]:
-    def read(connection: sa.Connection) -> list[JsonObject]:
-        return [
-            place | _approval(approvals.unseal(stream, row))
-            for row, stream, place in _waiting(connection, deployment.store, acting, tables.approvals, "pending")
-            if row.expires_at is None or row.expires_at > time.time()
-        ]
-
-    return await deployment.store.db.read(read)
+    columns = tables.approvals.c
+    which = (columns.status == "pending") & (columns.expires_at.is_(None) | (columns.expires_at > time.time()))
+    return await _waiting(deployment.store, acting, tables.approvals, which, _approval)
 
 
-def _approval(approval: Approval) -> JsonObject:
+def _approval(stream: Stream, row: Row) -> JsonObject:
+    approval = approvals.unseal(stream, row)
     asked = approval.request
     unmet = approval.unmet(asked.requirements)
     return {
@@ -95,14 +100,12 @@ async def decide(
 
 
 async def list_effects(deployment: Deployment, acting: Acting) -> list[JsonObject]:
-    def read(connection: sa.Connection) -> list[JsonObject]:
-        found = []
-        for row, stream, place in _waiting(connection, deployment.store, acting, tables.effects, "unknown"):
-            body = effects.unseal(stream, row)
-            found.append(place | {key: body[key] for key in ("tool", "args", "error")} | {"idempotency_key": row.key})
-        return found
+    return await _waiting(deployment.store, acting, tables.effects, tables.effects.c.status == "unknown", _effect)
 
-    return await deployment.store.db.read(read)
+
+def _effect(stream: Stream, row: Row) -> JsonObject:
+    body = effects.unseal(stream, row)
+    return {key: body[key] for key in ("tool", "args", "error")} | {"idempotency_key": row.key}
 
 
 async def resolve(deployment: Deployment, acting: Acting, effect: str, *, happened: bool) -> JsonObject:

@@ -1,5 +1,6 @@
 """Starting a workflow, and steering a run that has started."""
 
+import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
@@ -34,7 +35,8 @@ async def begin(
     store, organization = deployment.store, acting.organization
     equipment = deployment.runtime.equipment(organization, release, complete=script is None)
     if script is None or not script.replies:
-        project.connect_models(equipment, options.model, agent=what.get("agent"), workflow=what.get("workflow"))
+        whose = {name: what.get(name) for name in ("agent", "workflow")}
+        await asyncio.to_thread(project.connect_models, equipment, options.model, **whose)  # the imports are slow
     new = NewStream.begin(store, organization, await store.db.read(partial(store.keys, organization=organization)))
     if script:
         options = options.model_copy(update={"scenario": await new.add(script.model_dump_json().encode())})

@@ -1,0 +1,207 @@
+import pytest
+
+STEP = "steps:\n  - id: one\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "message"),
+    [
+        (
+            "agents/clerk.md",
+            "---\ndescription: x\ntool: [office.send]\n---\n",
+            "3: no field 'tool'. Did you mean 'tools'?",
+        ),
+        (
+            "agents/clerk.md",
+            "---\ntools:\n  - files.read\n  - office.sned\n---\n",
+            "4: no tool 'office.sned'. Did you mean 'office.send'?",
+        ),
+        ("agents/clerk.md", "---\ntools: office.send\n---\n", "2: 'tools' is a list."),
+        ("agents/clerk.md", "---\nlimits: {turns: many}\n---\n", "2: 'turns' should be a valid integer"),
+        ("agents/clerk.md", "---\nmodel: defualt\n---\n", "2: no model 'defualt'. Did you mean 'default'?"),
+        (
+            "agents/clerk.md",
+            "---\nchecks: {draft: [cites-source]}\n---\n",
+            "2: no check 'cites-source'. Did you mean 'cites-a-source'?",
+        ),
+        ("agents/clerk.md", "---\noutput: {type: objet}\n---\n", "2: this is not a valid JSON Schema"),
+        ("agents/clerk.md", "---\noutput: {$ref: 'http://127.0.0.1:1/x'}\n---\n", "2: this is not a valid JSON Schema"),
+        ("agents/clerk.md", "---\nvoice: {}\n---\n", "2: this version of Casework has no voice."),
+        ("agents/clerk.md", "---\ntools: []\nYou are a clerk.", "1: the settings never end."),
+        ("agents/my clerk.md", "Hello", "1: a name is up to 64 letters"),
+        (
+            "policy.yaml",
+            "rules:\n  - {subject: 'agent:clerc', target: 'tool:office.*', effect: deny}",
+            "2: no agent 'clerc'. Did you mean 'clerk'?",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - {subject: organisation, target: 'tool:office.*', effect: deny}",
+            "2: no subject 'organisation'. Did you mean 'organization'?",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - {subject: organization, target: 'tool:ofice.*', effect: deny}",
+            "2: no toolset 'ofice'. Did you mean 'office'?",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - subject: organization\n    target: answer\n    effect: chek",
+            "4: no effect 'chek'. Did you mean 'check'?",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - {subject: organization, target: 'tool:office.*', effect: approval}",
+            "2: 'group' is missing.",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - {subject: organization, target: 'tool:office.*', effect: allow, group: leads}",
+            "2: no field 'group'.",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - {subject: organization, target: spend, effect: cap, usd: 5}",
+            "2: a cap on spend takes `per` and `usd`.",
+        ),
+        (
+            "policy.yaml",
+            "rules:\n  - subject: organization\n    when: ! args.urgent",
+            "3: YAML reads '!' as a tag and drops it.",
+        ),
+        ("policy.yaml", "rules: []\nrules: []", "2: 'rules' is already set on line 1."),
+        ("policy.yaml", "rules:\n\t- x", "2: this is not valid YAML"),
+        ("policy.yaml", "rules: " + "[" * 70 + "]" * 70, "1: a file holds at most"),
+        (
+            "policy.yaml",
+            "a0: &a0 [1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 12)),
+            "a file holds at most",
+        ),
+        ("policy.yaml", "rules: [] # é".encode("utf-16"), "1: this is not UTF-8 text."),
+        ("workflows/w.yaml", STEP + "    agnet: clerk", "3: no field 'agnet'. Did you mean 'agent'?"),
+        ("workflows/w.yaml", STEP + "    agent: clerk\n    tool: office.send", "2: a step has exactly one of"),
+        (
+            "workflows/w.yaml",
+            STEP + "    agent: clerk\n    when: sise(params) > 0",
+            "4: no function 'sise'. Did you mean 'size'?",
+        ),
+        ("workflows/w.yaml", STEP + "    agent: clerk\n    when: 1 +", "4: `1 +` is not valid CEL"),
+        (
+            "workflows/w.yaml",
+            STEP + "    agent: clerk\n    task: ${cse.id}",
+            "4: no variable 'cse'. Did you mean 'case'?",
+        ),
+        ("workflows/w.yaml", STEP + "    agent: clerk\n    task: ${steps.two.summary}", "4: no earlier step 'two'."),
+        ("workflows/w.yaml", STEP + "    agent: clerk\n    task: ${setup.token}", "4: 'token' is a secret"),
+        ("workflows/w.yaml", STEP + "    agent: clerk\n  - {id: one, agent: clerk}", "4: the id 'one' is taken"),
+        ("workflows/w.yaml", STEP + "    workflow: w", "2: workflows cannot run themselves"),
+        (
+            "workflows/w.yaml",
+            "steps:\n  - {id: first-step, agent: clerk}",
+            "2: 'first-step' must be letters, digits and '_'",
+        ),
+        ("workflows/w.yml", STEP, "1: Casework reads only .yaml files here."),
+        ("tools/office.yaml", "type: code\nmodule: office.py\nurl: x", "3: no field 'url'."),
+        (
+            "tools/office.yaml",
+            "type: code\nmodule: office.py\neffects: {lokup: read}",
+            "3: no tool 'office.lokup'. Did you mean 'office.lookup'?",
+        ),
+        (
+            "tools/office.yaml",
+            "type: code\nmodule: office.py\nbind: {send: {pakcet: x}}",
+            "3: no argument 'pakcet'. Did you mean 'packet'?",
+        ),
+        (
+            "tools/office.yaml",
+            "type: code\nmodule: office.py\nreconcile: {send: lookup}",
+            "3: 'lookup' must be a `read` tool",
+        ),
+        ("tools/office.yaml", "type: code\nmodule: ../../office.py", "2: no file"),
+        ("tools/office.py", "import os\nimport no_such_package", "2: importing it raised ModuleNotFoundError"),
+        ("tools/office.py", "x = (", "1: importing it raised SyntaxError"),
+        (
+            "checks/c.yaml",
+            "type: judge\ncriteria: x\ninputs: [reciepts]",
+            "3: no input 'reciepts'. Did you mean 'receipts'?",
+        ),
+        ("casework.yaml", "format: 99\nnovelty: 1", "1: this Casework reads formats up to 1."),
+        (
+            "casework.yaml",
+            "models:\n  default: {model: 'antropic:x'}",
+            "2: no provider 'antropic'. Did you mean 'anthropic'?",
+        ),
+        ("automations/nightly.yaml", "cron: x", "1: this version of Casework has no automations."),
+    ],
+)
+def test_an_error_names_the_file_the_line_and_the_fix(desk, project, path, text, message):
+    project.settings(setup={"token": {"type": "secret"}})
+    project.write(path, text)
+
+    result = project.text("validate")
+
+    assert result.code == 2
+    assert any(line.startswith(f"{path}:") and message in line for line in result.err.splitlines()), result.err
+
+
+def test_validate_says_what_each_agent_may_do(desk, project):
+    project.agent("clerk", tools=["office.*", "files.read", "cases.get"])
+    project.policy(
+        {"subject": "organization", "target": "tool:office.*", "effect": "allow"},
+        {"subject": "agent:clerk", "target": "tool:office.send", "effect": "approval", "group": "leads"},
+        {"subject": "agent:clerk", "target": "tool:office.find_sent", "effect": "deny"},
+    )
+
+    rulings = {tool["tool"]: tool["ruling"] for tool in project("validate")["agents"]["clerk"]["tools"]}
+
+    assert rulings == {
+        "office.lookup": "allowed",
+        "office.send": "approval",
+        "office.find_sent": "denied",
+        "files.read": "allowed",
+        "cases.get": "denied",
+    }
+    assert "approval by leads" in project.text("validate").out
+
+
+def test_a_release_is_named_by_its_definitions_alone(desk, project):
+    before = project("validate")["release"]
+    for file in [*project.folder.glob("*.yaml"), *project.folder.glob("agents/*"), *project.folder.glob("tools/*")]:
+        file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
+    project.write("notes.txt", "No part of it.")
+    assert project("validate")["release"] == before
+
+    project.agent("clerk", "Changed.")
+    assert project("validate")["release"] != before
+
+
+def test_a_file_saved_with_a_byte_order_mark_and_empty_fields_is_read(desk, project):
+    project.write("agents/clerk.md", "\ufeff\r\n---\r\ntools:\r\ndescription: no\r\n---\r\nYou are clerk.\r\n".encode())
+    desk.model.on("clerk", "Done.")
+
+    assert desk.run()["status"] == "completed"
+
+
+def test_a_tool_module_can_import_its_neighbour(desk, project):
+    project.write("tools/shared.py", "ANSWER = 42\n")
+    project.write(
+        "tools/more.py",
+        "from casework import tool\nfrom shared import ANSWER\n\n@tool\ndef answer():\n    return ANSWER\n",
+    )
+    project.write("tools/more.yaml", {"type": "code", "module": "more.py"})
+    project.policy({"subject": "organization", "target": "tool:more.answer", "effect": "allow"})
+    project.workflow("one", {"id": "get", "tool": "more.answer"})
+
+    assert project("run", "one")["steps"]["get"]["output"] == 42
+
+
+def test_a_folder_that_is_no_project_says_how_to_start_one(project):
+    (project.folder / "casework.yaml").unlink()
+
+    result = project("runs", "list")
+
+    assert (result.code, "casework init" in result["error"], (project.folder / ".casework").exists()) == (
+        2,
+        True,
+        False,
+    )

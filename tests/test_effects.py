@@ -1,0 +1,106 @@
+import pytest
+
+from casework.testing import call
+from support.desk import ALLOW, ASK_FIRST
+
+pytestmark = pytest.mark.usefixtures("either_database")
+
+SEND, LOST = call("office.send", document="bill"), call("office.send", document="lost")
+
+
+def test_the_same_write_is_sent_once_in_a_case_and_a_repeat_gets_the_first_result(desk):
+    desk.packets("38")
+    desk.model.on("clerk", [SEND, SEND], SEND, "Done.")
+
+    desk.run()
+
+    assert sorted(desk.sent) == [("37", "bill"), ("38", "bill")]
+    assert [result["data"] for result in desk.last_results()] == [{"sent": "bill"}] * 3
+    assert len({sent["key"] for sent in desk.calls("send")}) == 2
+
+
+def test_a_key_holds_across_runs_and_a_repeat_needs_no_approval(desk, project):
+    project.policy(ASK_FIRST)
+    desk.toolset(key={"send": "${case.id}/${args.document}"})
+    desk.model.on("clerk", SEND, "Done.")
+    desk.run()
+    project("approvals", "approve", desk.pending[0]["id"])
+
+    desk.model.on("clerk", call("office.send", document="bill", amount=5), "Done.")
+
+    assert (desk.run()["status"], desk.sent) == ("completed", [("37", "bill")])
+
+
+def test_a_write_that_surely_failed_can_be_sent_again(desk):
+    desk.model.on("clerk", call("office.send", document="refused"), call("office.send", document="refused"), "Gave up.")
+
+    assert (desk.run()["status"], len(desk.sent)) == ("completed", 2)
+    assert desk.last_results()[0] | {"receipt": ""} == {
+        "receipt": "",
+        "outcome": "failed",
+        "error": "The receiver refused it.",
+    }
+
+
+@pytest.mark.parametrize(("verdict", "deliveries"), [("--happened", 1), ("--did-not-happen", 2)])
+def test_an_unknown_effect_pauses_its_case_until_a_person_says(desk, project, verdict, deliveries):
+    desk.model.on("clerk", LOST, "Done.")
+    run = desk.run()
+    assert (run.code, project("runs", "resume", run["id"]).code, project("runs", "retry", run["id"]).code) == (3, 3, 3)
+    [effect] = project("effects", "list").json
+    assert (effect["run"], effect["case"], effect["tool"], effect["args"]["document"]) == (
+        run["id"],
+        "37",
+        "office.send",
+        "lost",
+    )
+    assert (len(desk.sent), len(desk.model.requests)) == (1, 1)
+
+    project.write("mended", "")
+    assert project("effects", "resolve", effect["id"], verdict).code == 0
+
+    assert (project("runs", "show", run["id"])["status"], len(desk.sent)) == ("completed", deliveries)
+    assert {sent["key"] for sent in desk.calls("send")} == {effect["idempotency_key"]}
+    assert (desk.last_results()[0]["outcome"], project("effects", "resolve", effect["id"], verdict).code) == ("ok", 1)
+
+
+def test_reconcile_can_confirm_an_effect_and_never_sends_it_again(desk, project):
+    desk.toolset(reconcile={"send": "find_sent"})
+    desk.model.on("clerk", LOST, "Done.")
+    run = desk.run()
+    assert (run["status"], len(project("effects", "list").json)) == ("paused", 1)
+
+    project.write("arrived", "")
+
+    assert (project("runs", "resume", run["id"])["status"], len(desk.sent)) == ("completed", 1)
+    assert (desk.last_results()[0]["data"], project("effects", "list").json) == ({"arrived": True}, [])
+
+
+def test_another_run_waits_for_an_unknown_effect_with_the_same_key(desk, project):
+    desk.toolset(key={"send": "${case.id}"})
+    desk.model.on("clerk", LOST, "Done.")
+    first, second = desk.run(), desk.run()
+    assert (second["status"], len(desk.sent)) == ("paused", 1)
+
+    project("effects", "resolve", project("effects", "list")[0]["id"], "--happened")
+
+    assert [project("runs", "resume", run["id"])["status"] for run in (first, second)] == ["completed"] * 2
+    assert len(desk.sent) == 1
+
+
+def test_a_write_that_times_out_is_unknown_and_a_read_is_failed(desk, project):
+    project.write(
+        "tools/slow.py",
+        "import asyncio\nfrom casework import tool\n\n@tool\nasync def wait():\n    await asyncio.Event().wait()\n",
+    )
+    project.agent("clerk", tools=["slow.wait"])
+    project.policy(ALLOW | {"target": "tool:slow.*"})
+    desk.model.on("clerk", call("slow.wait"), "Done.")
+
+    for effect, status in (("read", "completed"), ("idempotent", "completed"), ("write", "paused")):
+        project.write(
+            "tools/slow.yaml",
+            {"type": "code", "module": "slow.py", "timeout_seconds": 0.1, "effects": {"wait": effect}},
+        )
+        assert desk.run()["status"] == status
+    assert "within 0.1 seconds" in project("effects", "list")[0]["error"]
