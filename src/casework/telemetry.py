@@ -5,9 +5,11 @@ Nothing leaves the process unless the operator sets OTEL_EXPORTER_OTLP_ENDPOINT.
 
 import json
 import logging
+import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,9 +18,20 @@ from casework.errors import SetupError
 log = logging.getLogger("casework")
 log.addHandler(logging.NullHandler())
 
-_tracer: Any = None
-_meter: Any = None
-_counters: dict[str, Any] = {}
+EXPORT_SECONDS = 2
+"""A collector that is down delays a command's exit by this, once for traces and once for metrics."""
+_BUCKETS = 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600
+
+
+@dataclass
+class _Instruments:
+    tracer: Any
+    meter: Any
+    durations: Any
+    counters: dict[str, Any] = field(default_factory=dict)
+
+
+_active: _Instruments | None = None
 
 
 def event(name: str, level: int = logging.INFO, **fields: str | float | None) -> None:
@@ -37,23 +50,25 @@ def place_of(error: BaseException) -> str:
 
 @contextmanager
 def span(name: str, **attributes: str) -> Iterator[None]:
-    if _tracer is None:
+    if (active := _active) is None:
         yield
         return
-    options = {"record_exception": False, "set_status_on_exception": False}
-    with _tracer.start_as_current_span(f"casework.{name}", attributes=attributes, **options) as current:
+    options, started = {"record_exception": False, "set_status_on_exception": False}, time.monotonic()
+    with active.tracer.start_as_current_span(f"casework.{name}", attributes=attributes, **options) as current:
         try:
             yield
         except BaseException as error:
             current.set_attribute("ended_by", type(error).__name__)
             raise
+        finally:
+            active.durations.record(time.monotonic() - started, {"span": name})
 
 
 def count(name: str, amount: int = 1, **attributes: str) -> None:
-    if _meter is not None:
-        if name not in _counters:
-            _counters[name] = _meter.create_counter(f"casework.{name}")
-        _counters[name].add(amount, attributes)
+    if (active := _active) is not None:
+        if name not in active.counters:
+            active.counters[name] = active.meter.create_counter(f"casework.{name}")
+        active.counters[name].add(amount, attributes)
 
 
 class _JsonLines(logging.Formatter):
@@ -64,27 +79,33 @@ class _JsonLines(logging.Formatter):
 
 
 @contextmanager
-def configured(env: Mapping[str, str], *, default_level: str | None = None) -> Iterator[None]:
+def configured(env: Mapping[str, str]) -> Iterator[None]:
     with ExitStack() as stack:
         # Libraries log what they handle, and with no handler at all Python would print it.
         silence = logging.NullHandler()
         logging.root.addHandler(silence)
         stack.callback(logging.root.removeHandler, silence)
-        if level := env.get("CASEWORK_LOG", default_level):
+        if level := env.get("CASEWORK_LOG"):
             if level.upper() not in ("DEBUG", "INFO", "WARNING", "ERROR"):
                 raise SetupError("CASEWORK_LOG must be debug, info, warning or error.")
             handler = logging.StreamHandler()
             handler.setFormatter(_JsonLines())
             log.addHandler(handler)
+            stack.callback(log.setLevel, log.level)
             log.setLevel(level.upper())
             stack.callback(log.removeHandler, handler)
         if endpoint := env.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
-            _export(endpoint.rstrip("/"), stack)
+            stack.enter_context(_exporting(endpoint.rstrip("/"), env))
         yield
 
 
-def _export(endpoint: str, stack: ExitStack) -> None:
-    global _tracer, _meter
+@contextmanager
+def _exporting(endpoint: str, env: Mapping[str, str]) -> Iterator[None]:
+    global _active
+    if not endpoint.startswith(("http://", "https://")):
+        raise SetupError("OTEL_EXPORTER_OTLP_ENDPOINT must be a URL, such as http://collector:4318.")
+    if (env.get("OTEL_EXPORTER_OTLP_PROTOCOL") or "http/protobuf") != "http/protobuf":
+        raise SetupError("OTEL_EXPORTER_OTLP_PROTOCOL must be http/protobuf, the only one that Casework sends.")
     try:
         from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -93,14 +114,23 @@ def _export(endpoint: str, stack: ExitStack) -> None:
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
+        from opentelemetry.util.re import parse_env_headers
     except ImportError:
         raise SetupError('OTEL_EXPORTER_OTLP_ENDPOINT needs the otel extra: pip install ".[otel]".') from None
     # These providers are never made global, so no library's own instrumentation, which may hold content, reaches them.
-    resource = Resource.create({"service.name": "casework"})
+    resource = Resource.create({"service.name": env.get("OTEL_SERVICE_NAME") or "casework"})
+    headers = dict(parse_env_headers(env.get("OTEL_EXPORTER_OTLP_HEADERS", ""), liberal=True))
+    sending: dict[str, Any] = {"headers": headers, "timeout": EXPORT_SECONDS}
     traces = TracerProvider(resource=resource)
-    traces.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{endpoint}/v1/traces")))
-    metrics = MeterProvider([PeriodicExportingMetricReader(OTLPMetricExporter(f"{endpoint}/v1/metrics"))], resource)
-    _tracer, _meter = traces.get_tracer("casework"), metrics.get_meter("casework")
-    _counters.clear()
-    stack.callback(traces.shutdown)
-    stack.callback(metrics.shutdown)
+    traces.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{endpoint}/v1/traces", **sending)))
+    reader = PeriodicExportingMetricReader(OTLPMetricExporter(f"{endpoint}/v1/metrics", **sending))
+    metrics = MeterProvider([reader], resource)
+    meter = metrics.get_meter("casework")
+    durations = meter.create_histogram("casework.duration", "s", explicit_bucket_boundaries_advisory=_BUCKETS)
+    _active = _Instruments(traces.get_tracer("casework"), meter, durations)
+    try:
+        yield
+    finally:
+        _active = None
+        metrics.shutdown()
+        traces.shutdown()

@@ -1,16 +1,105 @@
-"""`audit …`"""
+"""`audit …` and `keys …`"""
 
-from typing import Annotated
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from casework.cli.invocation import Invocation
 from casework.cli.runs import Run
+from casework.errors import UsageError
 
-app = typer.Typer(help="Verify, export and purge what is on record.", no_args_is_help=True)
+app = typer.Typer(help="Verify, export, hold, purge and back up what is on record.", no_args_is_help=True)
 keys = typer.Typer(help="Make and rotate the deployment's key.", no_args_is_help=True)
 
 Case = Annotated[str | None, typer.Option(help="One case of the run.")]
+To = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
+Shown = dict[str, Any]
+
+LISTED = 20
+
+
+def _say(text: str, style: str = "") -> None:
+    from casework.cli.display import say
+
+    say(text, style)
+
+
+def _subject(shown: Shown) -> str:
+    return str(shown["run"] if shown["case"] is None else f"case {shown['case']} of {shown['run']}")
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export. Needs no project or key.")] = None,
+    signer: Annotated[str | None, typer.Option(metavar="FINGERPRINT", help="Who must have signed FILE.")] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An export whose chain heads the database must still hold.")
+    ] = None,
+) -> None:
+    """Verify everything that is stored, or one exported file."""
+    from casework.service import audit, audit_export
+
+    invocation = Invocation.of(context)
+    if (signer is not None and not file) or (against and file):
+        raise UsageError("Use `audit verify FILE [--signer FINGERPRINT]` or `audit verify [--against FILE]`.")
+    if file:
+        manifest = audit_export.verify(invocation.path(file), signer)
+        invocation.show(manifest, lambda shown: _verified_file(shown, trusted=signer is not None))
+        return
+    found = invocation.use(audit.verify, against and invocation.path(against))
+    invocation.show(found, _verified_store)
+    raise typer.Exit(0 if found["ok"] else 1)
+
+
+def _verified_file(shown: Shown, *, trusted: bool) -> None:
+    _say(f"The export of {_subject(shown)} is as it was signed.", "green")
+    _say(f"Exported {shown['exported_at']} by {shown['exported_by']}\nSigner {shown['signer']}")
+    if not trusted:
+        _say("Anyone can sign a file. Get the organization's fingerprint from it, and require that with --signer.")
+
+
+def _verified_store(shown: Shown) -> None:
+    from casework.cli.display import count
+
+    for fault in shown["faults"]:
+        _say(f"{_subject(fault)}: {fault['fault']}" if fault["run"] else fault["fault"], "red")
+    checked = (
+        f"{count(shown['streams'], 'stream')} ({shown['purged']:,} purged), {shown['entries']:,} entries, "
+        f"{count(shown['signals'], 'waiting signal')} and {count(shown['blobs'], 'blob')}"
+    )
+    _say(f"Checked {checked}: {count(len(shown['faults']), 'fault') if shown['faults'] else 'no fault'}.")
+
+
+@app.command()
+def log(context: typer.Context) -> None:
+    """Show who revealed, exported, held, purged, backed up or rotated what."""
+    from casework.cli.display import arguments, brief, table
+    from casework.service import audit
+
+    def show(trail: list[Shown]) -> None:
+        rows = [(each["at"], each["by"], each["action"], brief(arguments(each["about"]), 300)) for each in trail]
+        table(["When", "Who", "Action", "About"], rows) if rows else _say("The audit log is empty.")
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(audit.log), show)
+
+
+@app.command()
+def export(context: typer.Context, run: Run, to: To, case: Case = None) -> None:
+    """Write a case's or a run's record as a signed zip, with a readable account inside."""
+    from casework.service import audit_export
+
+    invocation = Invocation.of(context)
+    invocation.show(
+        invocation.use(audit_export.export, run, case, to.absolute()),
+        lambda shown: _say(
+            f"Wrote {_subject(shown)} to {to}, a zip that is not encrypted. To read it, open account.html inside.\n"
+            f"Signer {shown['signer']}"
+        ),
+    )
 
 
 @app.command()
@@ -21,3 +110,138 @@ def reveal(context: typer.Context, run: Run, case: Case = None) -> None:
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(cases.reveal, run, case), lambda shown: reports.timeline(shown["timeline"]))
+
+
+@app.command()
+def hold(
+    context: typer.Context,
+    run: Run,
+    case: Case = None,
+    reference: Annotated[str | None, typer.Option(help="A matter's number, kept in the audit log for good.")] = None,
+) -> None:
+    """Put a run or a case under legal hold, so that no purge reaches it."""
+    from casework.service import retention
+
+    invocation = Invocation.of(context)
+    held = invocation.use(retention.hold, run, case, held=True, reference=reference)
+    invocation.show(held, lambda shown: _say(f"Placed a legal hold on {_subject(shown)}."))
+
+
+@app.command()
+def release(context: typer.Context, run: Run, case: Case = None) -> None:
+    """Release a legal hold."""
+    from casework.service import retention
+
+    invocation = Invocation.of(context)
+    released = invocation.use(retention.hold, run, case, held=False)
+    invocation.show(released, lambda shown: _say(f"Released the legal hold on {_subject(shown)}."))
+
+
+@app.command()
+def holds(context: typer.Context) -> None:
+    """List the legal holds."""
+    from casework.service import retention
+
+    invocation = Invocation.of(context)
+    invocation.show(
+        invocation.use(retention.holds), lambda held: _say("\n".join(map(_subject, held)) or "Nothing is held.")
+    )
+
+
+@app.command()
+def purge(
+    context: typer.Context,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or `last`.")] = None,
+    case: Case = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="All that ended longer ago than this, such as 90d.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, only say what would be destroyed.")] = False,
+) -> None:
+    """Destroy a case, a run, or all that is old, with the conversations that read it.
+
+    With none of them named, it only removes what interrupted intakes and purges left behind.
+    """
+    from casework.definitions.base import seconds
+    from casework.service import retention
+
+    if (case is not None and run is None) or (run is not None and older_than is not None):
+        raise UsageError("Use `audit purge RUN [--case CASE]` or `audit purge --older-than AGE`.")
+    try:
+        age = None if older_than is None else seconds(older_than)
+    except ValueError as error:
+        raise UsageError(f"--older-than: {error}") from None
+    invocation = Invocation.of(context)
+    result = invocation.use(retention.purge, run, case, older_than=age, confirmed=yes)
+    invocation.show(result, _purged)
+    if not yes and (result["streams"] or result["abandoned"]):
+        raise UsageError("Nothing was destroyed. A purge cannot be undone: to do it, add --yes.")
+
+
+def _purged(shown: Shown) -> None:
+    from casework.cli.display import count
+
+    def noun(each: Shown) -> str:
+        return "conversation turn" if each["conversation"] else str(each["kind"])
+
+    amounts = [count(number, kind) for kind, number in Counter(map(noun, shown["streams"])).items()]
+    amounts += [count(len(shown["abandoned"]), "abandoned stream")] if shown["abandoned"] else []
+    verb = "Destroyed" if shown["purged"] else "This would destroy"
+    _say(f"{verb} {', '.join(amounts)}." if amounts else "There is nothing to purge.", "bold")
+    for each in shown["streams"][:LISTED]:
+        _say(f"  {_subject(each)}" + (f", a turn of {each['conversation']}" if each["conversation"] else ""))
+    if len(shown["streams"]) > LISTED:
+        _say(f"  and {len(shown['streams']) - LISTED:,} more, which --json lists", "dim")
+    for each in shown["kept"]:
+        _say(f"Keeps {_subject(each)}: {each['why']}", "yellow")
+
+
+@app.command()
+def backup(context: typer.Context, to: To) -> None:
+    """Copy a SQLite database safely, even while it is in use."""
+    from casework.service.backup import back_up
+
+    invocation = Invocation.of(context)
+    invocation.show(
+        invocation.use(back_up, to.absolute()),
+        lambda _: _say(f"Wrote {to}. It opens only with the present key, which it does not hold: keep that apart."),
+    )
+
+
+@keys.command()
+def new(context: typer.Context) -> None:
+    """Print a new key, for CASEWORK_KEY or CASEWORK_NEW_KEY."""
+    from casework.service import keys
+
+    Invocation.of(context).show(keys.new(), lambda shown: print(shown["key"]))
+
+
+@keys.command()
+def show(context: typer.Context) -> None:
+    """Print the fingerprint that exports are signed under. It is no secret."""
+    from casework.service import keys
+
+    invocation = Invocation.of(context)
+    invocation.show(
+        invocation.use(keys.show),
+        lambda shown: _say(
+            f"Signer {shown['signer']}\nThe deployment's key is in {shown['key_file'] or 'CASEWORK_KEY'}"
+        ),
+    )
+
+
+@keys.command()
+def rotate(context: typer.Context) -> None:
+    """Move to the key in CASEWORK_NEW_KEY or, with a key file, to a new one. Stop the workers first."""
+    from casework.service import keys
+
+    def show(shown: Shown) -> None:
+        _say(f"Rewrapped {shown['rewrapped']:,} keys.")
+        if shown["key_file"]:
+            _say(f"The new key is in {shown['key_file']}\nThe old one is in {shown['retired_key_file']}")
+        else:
+            _say("Now set CASEWORK_KEY to the new key everywhere, and unset CASEWORK_NEW_KEY.")
+        _say("Earlier backups open only with the old key. Keep it as long as you keep them.")
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(keys.rotate), show)

@@ -46,7 +46,7 @@ class Deployment:
     @asynccontextmanager
     async def open(cls, folder: Path, env: Mapping[str, str]) -> AsyncIterator["Deployment"]:
         url = env.get("CASEWORK_DATABASE_URL") or f"sqlite:///{_state_folder(folder) / 'casework.db'}"
-        objects = ObjectStore(blob_url) if (blob_url := env.get("CASEWORK_BLOB_URL")) else None
+        objects = ObjectStore(blob_url, env) if (blob_url := env.get("CASEWORK_BLOB_URL")) else None
         db = Database(url, idle_seconds=_seconds(env, "CASEWORK_LEASE_SECONDS", 15))
         deployment = cls(await Store.open(db, env.get("CASEWORK_KEY"), objects), env, folder)
         try:

@@ -13,10 +13,14 @@ from casework.store.tables import streams
 from casework.values import Json
 
 
+def stream_of(organization: str) -> str:
+    return f"audit_{organization}"
+
+
 def record(connection: sa.Connection, store: Store, organization: str, by: str, action: str, **about: Json) -> None:
     """`about` names things by their ids, so that it needs no purging."""
     lock(connection, organization)
-    name, now = f"audit_{organization}", time.time()
+    name, now = stream_of(organization), time.time()
     insert_new(
         connection,
         streams,
@@ -29,9 +33,10 @@ def record(connection: sa.Connection, store: Store, organization: str, by: str, 
         created_at=now,
         updated_at=now,
     )
+    store.require_current_key(connection)
     chain.extend(connection, store.stream_by_id(connection, name), [Audited(by=by, action=action, about=about)])
 
 
 def trail(connection: sa.Connection, store: Store, organization: str) -> list[Stamped]:
-    row = connection.execute(streams.select().filter_by(id=f"audit_{organization}")).first()
+    row = connection.execute(streams.select().filter_by(id=stream_of(organization))).first()
     return chain.read(connection, store.stream(connection, row))[0] if row else []

@@ -2,7 +2,7 @@
 
 import hmac
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +23,11 @@ class Head:
     mac: bytes = b""
 
 
+PAGE = 500
+
 _INSERT = entries.insert()
 _ROWS = entries.select().where(entries.c.stream == sa.bindparam("stream")).order_by(entries.c.seq)
+_PAGE = _ROWS.where(entries.c.seq > sa.bindparam("after")).limit(PAGE)
 _LAST = _ROWS.order_by(None).order_by(entries.c.seq.desc()).limit(1)
 
 
@@ -58,30 +61,38 @@ def insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
         raise Fenced from None
 
 
+def head_of(connection: sa.Connection, stream: str) -> Head:
+    last = connection.execute(_LAST, {"stream": stream}).first()
+    return Head(last.seq, last.mac) if last else Head()
+
+
 def extend(connection: sa.Connection, stream: Stream, new: Iterable[Entry]) -> None:
     """Append to a stream that has no owner. The caller holds the organization's lock."""
-    last = connection.execute(_LAST, {"stream": stream.id}).first()
-    insert(connection, link(stream, Head(last.seq, last.mac) if last else Head(), new)[0])
+    insert(connection, link(stream, head_of(connection, stream.id), new)[0])
 
 
-def rows_of(connection: sa.Connection, stream: str) -> Sequence[Row]:
-    return connection.execute(_ROWS, {"stream": stream}).all()
+def verified(connection: sa.Connection, keys: OrganizationKeys, organization: str, stream: str) -> Iterator[Row]:
+    """A stream's rows, a page at a time. This needs no key of the stream's own."""
+    seq, previous = 0, b""
+    while True:
+        rows = connection.execute(_PAGE, {"stream": stream, "after": seq}).all()
+        for row in rows:
+            seq += 1
+            previous = keys.mac(previous, organization, stream, seq, row.kind, row.at, row.body)
+            if row.seq != seq or not isinstance(row.mac, bytes) or not hmac.compare_digest(previous, row.mac):
+                raise Tampered(f"Entry {seq} of {stream} was altered or removed. Restore it from a backup.")
+            yield row
+        if not seq:
+            raise Tampered(f"The journal of {stream} is missing. Restore it from a backup.")
+        if len(rows) < PAGE:
+            return
 
 
-def verified(keys: OrganizationKeys, organization: str, stream: str, rows: Sequence[Row]) -> Iterator[Row]:
-    if not rows:
-        raise Tampered(f"The journal of {stream} is missing. Restore it from a backup.")
-    previous = b""
-    for seq, row in enumerate(rows, 1):
-        previous = keys.mac(previous, organization, stream, seq, row.kind, row.at, row.body)
-        if row.seq != seq or not isinstance(row.mac, bytes) or not hmac.compare_digest(previous, row.mac):
-            raise Tampered(f"Entry {seq} of {stream} was altered or removed. Restore it from a backup.")
-        yield row
+def unseal(stream: Stream, row: Row) -> Stamped:
+    place = f"entry {row.seq} of {stream.id}"
+    return Stamped(row.seq, row.at / 1000, decode(row.kind, stream.cipher.open(row.body, place), place))
 
 
 def read(connection: sa.Connection, stream: Stream) -> tuple[list[Stamped], Head]:
-    rows, found = rows_of(connection, stream.id), []
-    for row in verified(stream.keys, stream.organization, stream.id, rows):
-        place = f"entry {row.seq} of {stream.id}"
-        found.append(Stamped(row.seq, row.at / 1000, decode(row.kind, stream.cipher.open(row.body, place), place)))
-    return found, Head(rows[-1].seq, rows[-1].mac)
+    rows = list(verified(connection, stream.keys, stream.organization, stream.id))
+    return [unseal(stream, row) for row in rows], Head(rows[-1].seq, rows[-1].mac)

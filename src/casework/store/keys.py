@@ -34,6 +34,21 @@ def write_key_file(path: Path, key: str) -> None:
                 os.link(draft.name, path)
             except FileExistsError:
                 return
+    sync_folder(path.parent)
+
+
+def read_key_file(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a file's new name survive a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 class Cipher:
@@ -47,7 +62,7 @@ class Cipher:
     def of_deployment(cls, key: str) -> "Cipher":
         if len(key.strip()) < MIN_KEY_LENGTH:
             raise SetupError("The key is too short. Make one with `casework keys new`.")
-        return cls(key.strip().encode())
+        return cls(key.strip().encode(errors="surrogateescape"))
 
     def derive(self, purpose: str) -> bytes:
         return hmac.digest(self._secret, purpose.encode(), "sha256")
@@ -82,10 +97,10 @@ class OrganizationKeys(Cipher):
 
     def label(self, text: str) -> bytes:
         """Encrypt a case's id or outcome so that equal ones stay equal, for lookups and counts."""
-        return self._labels.encrypt(b"." + text.encode(), None)
+        return self._labels.encrypt(b"." + text.encode(errors="replace"), None)
 
     def unlabel(self, label: bytes | None) -> str | None:
         try:
             return None if label is None else self._labels.decrypt(label, None)[1:].decode()
-        except InvalidTag:
+        except (InvalidTag, ValueError, TypeError):
             raise Tampered("A stored case id or outcome was altered. Restore it from a backup.") from None

@@ -4,21 +4,35 @@ import base64
 import json
 import secrets
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import sqlalchemy as sa
 
 from casework.definitions.release import Release
-from casework.errors import NotFound, SetupError, Tampered, WrongKey
+from casework.errors import NotFound, SetupError, StoreError, Tampered, WrongKey
 from casework.store import migrations
 from casework.store.database import Database, insert_new
-from casework.store.keys import Cipher, OrganizationKeys, new_key, new_secret, write_key_file
+from casework.store.keys import (
+    Cipher,
+    OrganizationKeys,
+    new_key,
+    new_secret,
+    read_key_file,
+    sync_folder,
+    write_key_file,
+)
 from casework.store.objects import ObjectStore
 from casework.store.tables import organizations, releases, streams
 
 LOCAL = "local"
 """The organization of commands that run with no server."""
+
+_WRONG_KEY = (
+    "This key does not open the database. Set CASEWORK_KEY to the key that it was made with, "
+    "or last rotated to. Nothing was changed."
+)
 
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
@@ -61,6 +75,9 @@ class Store:
             revision = await db.read(migrations.revision)
             store = cls(db, Cipher.of_deployment(key or _key_from_file(db, create=revision is None)), objects)
             if revision is not None:
+                if not key and not await db.read(partial(_opens, master=store.master)):
+                    await db.write(partial(finish_rotation, db=db))
+                    store.master = Cipher.of_deployment(_key_from_file(db, create=False))
                 await db.read(lambda connection: store.keys(connection, LOCAL))
             if revision != migrations.REVISIONS[-1]:
                 await db.write(store._upgrade)
@@ -75,25 +92,33 @@ class Store:
 
     def add_organization(self, connection: sa.Connection, organization: str) -> bool:
         secret = self.master.seal(new_secret(), f"secret of {organization}")
-        return insert_new(connection, organizations, id=organization, secret=secret)
+        added = insert_new(connection, organizations, id=organization, secret=secret)
+        self.require_current_key(connection)
+        return added
+
+    def require_current_key(self, connection: sa.Connection) -> None:
+        """Call this after inserting a wrapped key. A rotation then either sees the row, or has already won."""
+        if not _opens(connection, self.master):
+            raise WrongKey(_WRONG_KEY)
 
     def keys(self, connection: sa.Connection, organization: str) -> OrganizationKeys:
         if organization not in self._keys:
-            query = sa.select(organizations.c.secret).where(organizations.c.id == organization)
-            try:
-                secret = self.master.open(connection.execute(query).scalar_one(), f"secret of {organization}")
-            except Tampered:
-                raise WrongKey(
-                    "This key does not open the database. Set CASEWORK_KEY to the key that it was made with, "
-                    "or last rotated to. Nothing was changed."
-                ) from None
+            sealed = connection.execute(_SECRET, {"id": organization}).scalar_one()
+            secret = self._unwrap(connection, sealed, f"secret of {organization}")
             self._keys[organization] = OrganizationKeys(secret)
         return self._keys[organization]
+
+    def _unwrap(self, connection: sa.Connection, wrapped: bytes, place: str) -> bytes:
+        try:
+            return self.master.open(wrapped, place)
+        except Tampered:
+            self.require_current_key(connection)  # a process with a retired key must not fail sound cases
+            raise
 
     def stream(self, connection: sa.Connection, row: Row) -> Stream:
         if row.key is None:
             raise Purged(f"This {row.kind} was purged.")
-        cipher = Cipher(self.master.open(row.key, f"key of {row.id}"))
+        cipher = Cipher(self._unwrap(connection, row.key, f"key of {row.id}"))
         keys = self.keys(connection, row.organization)
         return Stream(row.id, row.organization, row.kind, row.root, row.run, row.parent, row.fanout, cipher, keys)
 
@@ -127,11 +152,14 @@ class Store:
             raise NotFound("Nothing has been published yet.")
         return await self.release(organization, digest)
 
+    def release_files(self, connection: sa.Connection, organization: str, digest: str) -> dict[str, bytes]:
+        query = sa.select(releases.c.files).filter_by(organization=organization, digest=digest)
+        packed = self.keys(connection, organization).open(connection.scalar(query) or b"", f"release {digest}")
+        return {path: base64.b64decode(data) for path, data in json.loads(packed).items()}
+
     async def release(self, organization: str, digest: str) -> Release:
         def load(connection: sa.Connection) -> Release:
-            query = sa.select(releases.c.files).filter_by(organization=organization, digest=digest)
-            packed = self.keys(connection, organization).open(connection.scalar(query) or b"", f"release {digest}")
-            return Release({path: base64.b64decode(data) for path, data in json.loads(packed).items()})
+            return Release(self.release_files(connection, organization, digest))
 
         if (organization, digest) not in self._releases:
             self._releases.setdefault((organization, digest), await self.db.read(load))
@@ -139,11 +167,20 @@ class Store:
 
 
 _CURRENT = sa.select(organizations.c.release).where(organizations.c.id == sa.bindparam("id"))
+_SECRET = sa.select(organizations.c.secret).where(organizations.c.id == sa.bindparam("id"))
 _STREAM = streams.select().where(streams.c.id == sa.bindparam("id"))
 
 
 def stream_row(connection: sa.Connection, stream: str) -> Row:
     return connection.execute(_STREAM, {"id": stream}).one()
+
+
+def _opens(connection: sa.Connection, master: Cipher) -> bool:
+    try:
+        master.open(connection.execute(_SECRET, {"id": LOCAL}).scalar() or b"", f"secret of {LOCAL}")
+    except Tampered:
+        return False
+    return True
 
 
 def key_file(db: Database) -> Path | None:
@@ -158,4 +195,49 @@ def _key_from_file(db: Database, *, create: bool) -> str:
         write_key_file(path, new_key())
     if not path.exists():
         raise WrongKey(f"The key file {path} is missing. Restore it, or set CASEWORK_KEY. Nothing was changed.")
-    return path.read_text()
+    return read_key_file(path)
+
+
+def next_key_file(path: Path) -> Path:
+    """Where a rotation puts the new key before it commits."""
+    return path.with_name(f"{path.name}.next")
+
+
+def retired_key_file(path: Path, master: Cipher) -> Path:
+    """Where a rotation leaves the old key, which earlier backups still need."""
+    return path.with_name(f"{path.name}.retired-{master.name(b'retired')[:8]}")
+
+
+def finish_rotation(connection: sa.Connection, db: Database) -> None:
+    """Put the new key in the key file, if its rotation committed. Run it as a write, so that no other is under way."""
+    path = key_file(db)
+    if path is None or not next_key_file(path).exists():
+        return
+    if _opens(connection, Cipher.of_deployment(read_key_file(next_key_file(path)))):
+        old = read_key_file(path)
+        write_key_file(retired_key_file(path, Cipher.of_deployment(old)), old)
+        next_key_file(path).replace(path)
+        sync_folder(path.parent)
+
+
+async def leave_no_trace(db: Database) -> None:
+    """On SQLite, wipe every former value of the tables that hold keys and labels from the file and its log."""
+
+    def rewrite(connection: sa.Connection) -> None:
+        # `secure_delete` zeroes a freed page, but not the copy of a row that a split leaves in a page that is in use.
+        for table in streams.name, organizations.name:
+            connection.exec_driver_sql(f"CREATE TABLE casework_copy AS SELECT * FROM {table}")
+            connection.exec_driver_sql(f"DELETE FROM {table}")
+            connection.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM casework_copy")
+            connection.exec_driver_sql("DROP TABLE casework_copy")
+
+    def empty_log(connection: sa.Connection) -> None:
+        if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+            raise StoreError(
+                "It is done, but another process is reading the database, so old keys are still in its log file. "
+                "When that process has ended, `casework audit purge --yes` wipes them."
+            )
+
+    if db.is_sqlite:
+        await db.write(rewrite)
+        await db.read(empty_log)
