@@ -18,7 +18,7 @@ from casework.store.tables import readers, streams
 from casework.tools.code import FunctionToolset
 from casework.tools.offered import Source
 from casework.tools.workspace import is_input
-from casework.values import Json, JsonObject
+from casework.values import Json, JsonObject, canonical
 
 PAGE = 50
 _DEFINITION = ToolsetBase(effects={"*": "read"})
@@ -114,12 +114,15 @@ def _add_readers(connection: sa.Connection, cases: list[str], reader: str) -> No
 def _record(state: State, stale: bool) -> JsonObject:
     handoffs = {} if stale else dict(state.handoffs())
     current = {call.call.id for call in state.current_calls()}
+    # A repeat is left out only if this case holds the first receipt. Under a `key`, that may be in an earlier run.
+    made = (call.receipt for call in state.calls.values() if call.receipt)
+    sent_here = {(r.tool, canonical(r.args)) for r in made if r.effect and not r.repeat and r.outcome != "failed"}
     receipts = [
         {"revision": call.revision, **receipt.model_dump(include={"tool", "args", "outcome", "data", "error"})}
         for call in state.calls.values()
         if (receipt := call.receipt)
         and receipt.origin == "observed"
-        and not receipt.repeat
+        and not (receipt.repeat and (receipt.tool, canonical(receipt.args)) in sent_here)
         and not receipt.tool.startswith(("files.", "tools."))
         and (receipt.effect or (call.call.id in current and not stale and not state.is_private(call.step)))
     ]
