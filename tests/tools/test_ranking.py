@@ -5,7 +5,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from casework.tools.base import Tool
-from casework.tools.ranking import Index, rank, search_text
+from casework.tools.ranking import Index, rank
+from casework.tools.tool_search import ToolIndex
 
 DOCUMENTS = {
     "codes": "Every claim needs an ICD-10 code, such as E11.9.",
@@ -61,5 +62,21 @@ def test_any_thread_may_search_an_index():
 @pytest.mark.parametrize("query", ["pet", "removePetById", "delete", "owner", "shop.removePetById"])
 def test_a_tool_is_found_by_its_name_its_arguments_and_its_kind_of_action(query):
     tools = [Tool("removePetById", "", {"properties": {"owner_name": {}}}), Tool("list_orders", "", {})]
-    texts = {tool.name: search_text(f"shop.{tool.name}", tool) for tool in tools}
-    assert rank(query, texts, 1) == ["removePetById"]
+    assert ToolIndex({f"shop.{tool.name}": tool for tool in tools}).search(query, 1) == ["shop.removePetById"]
+
+
+def test_a_word_counts_for_more_in_a_name_than_deep_in_a_description():
+    tools = [Tool("close_account", "Ends it. It sends an invoice, the last invoice.", {}), Tool("get_invoice", "", {})]
+    assert ToolIndex({tool.name: tool for tool in tools}).search("invoices", 5) == ["get_invoice", "close_account"]
+
+
+def test_a_question_prefers_the_tool_that_reads():
+    index = ToolIndex({name: Tool(name, "", {}) for name in ("delete_orders", "list_orders", "list_pets")})
+    assert index.search("which orders are there", 5) == ["list_orders", "delete_orders"]
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.text(st.characters()))
+def test_any_text_is_a_safe_query_or_description_for_tools(text):
+    assert "a.invoice" in ToolIndex({"a.invoice": Tool("invoice", text, {"enum": text})}).search(f"invoice {text}", 5)
+    assert ToolIndex({}).search(text, 5) == []

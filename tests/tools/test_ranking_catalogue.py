@@ -1,7 +1,7 @@
 """Tool search over 71 real schemas.
 
 The queries and their answers are model-labelled, and were all written before any tuning.
-Tuning looked at QUERIES. Keep HELD_OUT for measuring only.
+Tuning looked at QUERIES. Keep HELD_OUT and FROM_THE_INDEX for measuring only.
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from casework.tools.base import Tool
-from casework.tools.ranking import Index, search_text
+from casework.tools.tool_search import ToolIndex
 
 QUERIES = {
     "what new requests are waiting for intake": "payer_intake_hub.list_intake_queue",
@@ -101,26 +101,72 @@ HELD_OUT = {
     "add CPT 72148 to the intake": "payer_intake_hub.add_line_item",
 }
 
+# Written from the tools' names alone, which is all that an agent sees before it searches.
+# An answer is the end of a name. Two queries have two right answers.
+FROM_THE_INDEX = {
+    "see which requests are waiting in the intake queue": "list_intake_queue",
+    "get the details of one intake case": "get_intake_case",
+    "open a new intake case for a faxed request": "create_intake_case",
+    "record the diagnosis codes on the case": "save_diagnoses",
+    "set the requesting provider's name and NPI": "save_requesting_provider",
+    "add a procedure code to the authorization": "add_line_item",
+    "change the quantity on a service line": "update_line_item",
+    "take a line item off the request": "remove_line_item",
+    "work out the deadline for deciding this case": "calculate_sla",
+    "is this provider gold carded": "check_gold_card",
+    "send the case to the right review queue": "route_case",
+    "load what the nurse needs to review the case": "get_nurse_review_data",
+    "mark whether each criterion is met": "save_criteria_evaluation",
+    "give the nurse's recommendation": "submit_nurse_case_recommendation",
+    "submit the medical director's decision": "submit_md_case_decision",
+    "make the final determination on the case": "determination.finalize finalize_provider_determination",
+    "propose times for a peer-to-peer call": "offer_slots",
+    "book the peer to peer call": "p2p.schedule",
+    "log the result of the peer-to-peer": "record_outcome",
+    "say something in the peer-to-peer conversation": "send_turn",
+    "write an approval letter": "generate_approval",
+    "letter approving only some of the services": "generate_partial_approval",
+    "draft the denial letter": "generate_denial",
+    "letter asking the provider for more information": "generate_pend",
+    "send the letter to the member": "deliver",
+    "check that a letter has everything required": "audit_completeness",
+    "pull up the patient's chart": "get_patient_chart_by_patient",
+    "orders that may need prior authorization": "list_candidate_orders",
+    "find a patient by name": "search_patients",
+    "start a case from an order": "create_from_order",
+    "check the inbox for new messages": "list_messages",
+    "package the documents for submission": "create_submission_bundle",
+    "attach a lab report as supporting evidence": "upload_evidence upload_evidence_file",
+    "which forms does the payer require": "list_required_forms",
+    "fill in the answers on a form": "save_form_response",
+    "has the authorization been approved yet": "check_status",
+    "appeal the denial": "file_appeal",
+    "ask for a peer-to-peer review": "request_peer_to_peer",
+    "answer the payer's request for more information": "respond_to_pend",
+    "send the prior authorization request to the payer": "submit_authorization",
+}
+
 
 @pytest.fixture(scope="module")
 def index():
     if not (samples := os.environ.get("CASEWORK_TEST_SAMPLES")):
         pytest.skip("CASEWORK_TEST_SAMPLES is unset")
-    texts = {}
-    for server in ("payer", "provider"):
-        for tool in json.loads(Path(samples, "mcp", f"{server}-tools.json").read_bytes()):
-            name = f"{server}.{tool['name']}"
-            texts[name] = search_text(name, Tool(tool["name"], tool["description"], tool["inputSchema"]))
-    assert len(texts) == 71
-    return Index(texts)
+    tools = {
+        f"{server}.{tool['name']}": Tool(tool["name"], tool["description"], tool["inputSchema"])
+        for server in ("payer", "provider")
+        for tool in json.loads(Path(samples, "mcp", f"{server}-tools.json").read_bytes())
+    }
+    assert len(tools) == 71
+    return ToolIndex(tools)
 
 
 @pytest.mark.parametrize(
-    ("queries", "limit", "floor"),
-    [(QUERIES, 5, 43), (QUERIES, 10, 47), (HELD_OUT, 5, 25), (HELD_OUT, 10, 27)],
-    ids=["tuned-5", "tuned-10", "held-out-5", "held-out-10"],
+    ("queries", "floor"), [(QUERIES, 46), (HELD_OUT, 27), (FROM_THE_INDEX, 37)], ids=["tuned", "held-out", "index"]
 )
-def test_plain_words_find_the_right_tool_as_often_as_documented(index, queries, limit, floor):
-    found = sum(tool in [name.partition(".")[2] for name in index.search(q, limit)] for q, tool in queries.items())
-    print(f"{found} of {len(queries)} among the first {limit}")
-    assert found >= floor
+def test_plain_words_find_the_right_tool_as_often_as_documented(index, queries, floor):
+    def found(limit):
+        answers = {query: tuple(f".{name}" for name in right.split()) for query, right in queries.items()}
+        return sum(any(name.endswith(right) for name in index.search(q, limit)) for q, right in answers.items())
+
+    print(f"Of {len(queries)}: {found(1)} first, {found(5)} among the first five, {found(10)} among the first ten")
+    assert found(5) >= floor

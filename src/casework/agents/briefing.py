@@ -1,6 +1,7 @@
 """What a step is told at its start. None of it changes while the step runs, so providers can cache it."""
 
 from collections import defaultdict
+from itertools import accumulate
 
 from casework.agents.configuration import Configuration
 from casework.agents.leg import Leg
@@ -8,8 +9,9 @@ from casework.agents.sizes import message_bytes
 from casework.models.messages import AssistantMessage, Message, UserMessage
 from casework.store.entries import Handoff
 from casework.store.state import State, within
+from casework.tools.files import fitting
 from casework.tools.names import wire_name
-from casework.tools.workspace import is_input
+from casework.tools.workspace import Workspace, is_input
 from casework.values import dumps
 
 GROUND_RULES = """\
@@ -26,13 +28,22 @@ def instructions(leg: Leg, configuration: Configuration) -> str:
         listed = (f"- {name}: {leg.release.skills[name].description}" for name in card.skills)
         parts.append("\n".join(["Skills. Before work that one covers, load it with skills__activate:", *listed]))
     if configuration.toolbox.deferred:
-        by_toolset = defaultdict(list)
-        for name in configuration.toolbox.deferred:
-            toolset, _, tool = wire_name(name).partition("__")
-            by_toolset[toolset].append(tool)
-        index = (f"- {toolset}__: {', '.join(tools)}" for toolset, tools in by_toolset.items())
-        parts.append("\n".join(["An index of more tools. Load one with tools__search before you call it:", *index]))
+        parts.append(_index(configuration))
     return "\n\n".join(part for part in parts if part)
+
+
+def _index(configuration: Configuration) -> str:
+    """The deferred tools by name. If that would crowd the window, the largest toolsets are only counted."""
+    by_toolset = defaultdict(list)
+    for name in configuration.toolbox.deferred:
+        toolset, _, tool = wire_name(name).partition("__")
+        by_toolset[toolset].append(tool)
+    listed = {toolset: ", ".join(tools) for toolset, tools in by_toolset.items()}
+    for toolset in sorted(listed, key=lambda toolset: -len(listed[toolset])):
+        if sum(map(len, listed.values())) > configuration.window // 4:
+            listed[toolset] = f"{len(by_toolset[toolset])} tools, too many to list"
+    lines = (f"- {toolset}__: {tools}" for toolset, tools in listed.items())
+    return "\n".join(["An index of more tools. Load one with tools__search before you call it:", *lines])
 
 
 def opening(leg: Leg, configuration: Configuration, task: str, last_section: Handoff | None) -> list[Message]:
@@ -45,10 +56,9 @@ def opening(leg: Leg, configuration: Configuration, task: str, last_section: Han
     for path, handoff in handoffs:
         line = dumps({"step": path, **handoff.model_dump(mode="json", exclude_defaults=True)})
         if len(line.encode()) > (share := configuration.window // 3 // len(handoffs)):
-            workspace.lent[f"{path}/handoff.json"] = line.encode()
-            line = dumps(
-                {"step": path, "summary": handoff.summary[: share // 4], "too_long_see": f"{path}/handoff.json"}
-            )
+            whole = f".briefing/{path}/handoff.json"
+            workspace.lent[whole] = line.encode()
+            line = dumps({"step": path, "summary": fitting(handoff.summary, 0, share // 2), "too_long_see": whole})
         lines.append(line)
     lines += [
         dumps({"step": path, "status": step.ended.status})
@@ -57,13 +67,28 @@ def opening(leg: Leg, configuration: Configuration, task: str, last_section: Han
     ]
     inputs = [path for path in state.files if is_input(path)]
     more = [f"and {len(inputs) - FILES_LISTED} more"] if len(inputs) > FILES_LISTED else []
+    room = configuration.window // 10
     sections = {
-        "Handoffs of earlier steps (asserted)": lines,
-        "Already done before the newest files arrived": _earlier_effects(state),
-        "Input files": inputs[:FILES_LISTED] + more,
+        "Handoffs of earlier steps (asserted)": _within(lines, 4 * room, workspace, "handoffs"),
+        "Already done before the newest files arrived": _within(_earlier_effects(state), room, workspace, "done"),
+        "Input files": _within(inputs[:FILES_LISTED] + more, room, workspace, "inputs"),
     }
     parts += ["\n".join([f"## {title}", *body]) for title, body in sections.items() if body]
-    return [*_conversation(leg, configuration.window // 4), UserMessage("\n\n".join(parts))]
+    earlier = _conversation(leg, configuration.window // 4)
+    if left_out := leg.earlier_turns[: len(leg.earlier_turns) - len(earlier) // 2]:
+        text = "\n".join(dumps({"asked": asked, "answered": answered}) for asked, answered in left_out)
+        workspace.lent[".briefing/conversation.txt"] = text.encode()
+        parts.append(f"The first {len(left_out)} turn(s) of this conversation are in .briefing/conversation.txt.")
+    return [*earlier, UserMessage("\n\n".join(parts))]
+
+
+def _within(lines: list[str], room: int, workspace: Workspace, name: str) -> list[str]:
+    """The first lines that fit. If any are left out, the step is lent a file of them all."""
+    kept = sum(size <= room for size in accumulate(len(line.encode()) + 1 for line in lines))
+    if kept == len(lines):
+        return lines
+    workspace.lent[f".briefing/{name}.txt"] = "\n".join(lines).encode()
+    return [*lines[:kept], f"The rest are in .briefing/{name}.txt."]
 
 
 def _earlier_effects(state: State) -> list[str]:

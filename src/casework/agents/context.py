@@ -6,12 +6,15 @@ from casework.agents import handoffs, history
 from casework.agents.configuration import Configuration
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.sizes import message_bytes, request_bytes
-from casework.models.messages import AssistantMessage, Message, ModelRequest, ToolSpec, UserMessage
+from casework.models.messages import Message, ModelRequest, ToolResult, ToolSpec, UserMessage
 from casework.store.entries import Compacted, File, FileWritten
 from casework.store.state import StepState, Turn
 from casework.tools.names import wire_name
 from casework.tools.offered import Offered
 from casework.values import JsonObject
+
+SHORTEST_RESULT = 120
+"""The bytes that a shortened result takes, beside its path, to say only how the call went."""
 
 
 @dataclass
@@ -29,7 +32,8 @@ class Context:
         window = self.configuration.window
         request = await self._build()
         while request_bytes(request) > window and self._live:
-            await self._compact(request_bytes(request))
+            if len(self._live) > 1 or not await self._shorten(request_bytes(request) - window):
+                await self._compact(request_bytes(request))
             request = await self._build()
         if request_bytes(request) > window:
             raise StepFailed(
@@ -50,10 +54,6 @@ class Context:
                 self._rendered[index] = [*history.messages(turn), *await self._images(turn)]
             messages += self._rendered[index]
         toolbox = self.configuration.toolbox
-        if self.step.compacted or toolbox.deferred:
-            # Providers sign a model's thinking against the history and tools it saw, and refuse it if they change.
-            last = max((n for n, m in enumerate(messages) if isinstance(m, AssistantMessage)), default=0)
-            messages = [_unsigned(message) if n < last else message for n, message in enumerate(messages)]
         specs = [*map(_spec, toolbox.loaded.values()), handoffs.spec(self.output)]
         reply_tokens = self.configuration.models[0].definition.reply_tokens
         request = ModelRequest(self.instructions, self.task, messages, specs, reply_tokens)
@@ -80,6 +80,32 @@ class Context:
                         shown.append(UserMessage(f"Page {page['number']} of {receipt.data['path']}:", (image,)))
         return shown
 
+    async def _shorten(self, excess: int) -> bool:
+        """Fit the last turn, whose results the model has not yet seen, by moving its pictures and largest results out.
+
+        Says whether that was possible.
+        """
+        index, journal, step = self._live.start, self.leg.journal, self.step.started.step
+        messages, calls = self._rendered[index], self.step.turns[index].calls
+        if pictures := [n for n, m in enumerate(messages) if isinstance(m, UserMessage) and m.images]:
+            left_out = messages[pictures[-1]]
+            if isinstance(left_out, UserMessage):
+                messages[pictures[-1]] = UserMessage(f"{left_out.text} there was no room for its picture.")
+            return True
+        results = {n: message for n, message in enumerate(messages) if isinstance(message, ToolResult)}
+        sizes = [len(result.text.encode()) for result in results.values()]
+        share = _largest_share(sizes, sum(sizes) - excess)
+        if share < SHORTEST_RESULT + len(step.encode()):
+            return False
+        for (n, result), call, size in zip(results.items(), calls, sizes, strict=True):
+            if size > share:
+                blob = await journal.seal(whole := history.result_text(call).encode())
+                file = File(path=f"{step}/results/{call.call.id}.json", blob=blob.id, size=len(whole))
+                if self.leg.state.files.get(file.path) != file:
+                    await journal.append(FileWritten(step=step, file=file), content=[blob])
+                messages[n] = replace(result, text=history.shortened(call, file.path, share))
+        return True
+
     async def _compact(self, size: int) -> None:
         """Move the oldest whole turns to a file, until the request is well inside the window.
 
@@ -89,7 +115,7 @@ class Context:
         end = live.start
         # The last turn goes only when it is all there is: the model has not yet seen its results.
         while end == live.start or (size > window * 0.6 and end < live.stop - 1):
-            size -= sum(map(message_bytes, self._rendered.pop(end)))
+            size -= sum(map(message_bytes, self._rendered[end]))
             end += 1
         text = history.transcript(self.step.turns[live.start : end], live.start + 1).encode()
         blob = await self.leg.journal.seal(text)
@@ -97,10 +123,16 @@ class Context:
         note = history.note(self.step.turns[:end], f"{path}/history", min(window // 8, 6000))
         entries = FileWritten(step=path, file=file), Compacted(step=path, turns=end, note=note)
         await self.leg.journal.append(*entries, content=[blob])
+        self._rendered = {index: messages for index, messages in self._rendered.items() if index >= end}
 
 
-def _unsigned(message: Message) -> Message:
-    return replace(message, native=None) if isinstance(message, AssistantMessage) else message
+def _largest_share(sizes: list[int], room: int) -> int:
+    """The highest ceiling on each size that keeps their sum within the room."""
+    for taken, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - taken)):
+            return share
+        room -= size
+    return 0
 
 
 def _spec(tool: Offered) -> ToolSpec:

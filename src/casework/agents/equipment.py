@@ -27,17 +27,28 @@ class Equipment:
         self._models: dict[ModelDefinition, Model] = {}
         self._toolsets: dict[str, Toolset] = {}
         self._libraries: dict[tuple[str, ...], Library] = {}
+        self._making = asyncio.Lock()
 
     def model(self, definition: ModelDefinition) -> Model:
-        if definition not in self._models:
-            self._models[definition] = self._connect(definition)
-        return self._models[definition]
+        return self._models.get(definition) or self._models.setdefault(definition, self._connect(definition))
+
+    async def connected(self, definition: ModelDefinition) -> Model:
+        """`model`, for a worker. A provider's library takes seconds to import, and other legs must not wait for it."""
+        if definition.python is None and definition not in self._models:
+            async with self._making:
+                await asyncio.to_thread(self.model, definition)
+        return self.model(definition)
 
     def toolset(self, name: str) -> Toolset:
         """A `code`, `mcp` or `openapi` toolset."""
-        if name not in self._toolsets:
-            self._toolsets[name] = self._open(name)
-        return self._toolsets[name]
+        return self._toolsets.get(name) or self._toolsets.setdefault(name, self._open(name))
+
+    async def opened(self, name: str) -> Toolset:
+        """`toolset`, for a worker, which likewise must not stand still for a protocol's library."""
+        if not isinstance(self.release.toolsets[name], CodeDefinition) and name not in self._toolsets:
+            async with self._making:
+                await asyncio.to_thread(self.toolset, name)
+        return self.toolset(name)
 
     def library(self, scopes: tuple[str, ...]) -> Library:
         return self._libraries.setdefault(scopes, Library(self.release, scopes, self._reader))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from casework.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from casework.store.entries import CallAnswered, Receipt
 from casework.store.state import CallState, Turn
+from casework.tools.files import fitting
 from casework.values import JsonObject, dumps
 
 
@@ -15,7 +16,8 @@ def result_text(call: CallState) -> str:
             if result.error:
                 shown["error"] = result.error
             if result.artifact:
-                shown |= {"too_large_see": result.artifact.path, "bytes": result.artifact.size, "begins": result.data}
+                shown |= {"too_large_see": result.artifact.path, "bytes": result.artifact.size}
+                shown["begins"] = {"asserted": result.data} if result.origin == "asserted" else result.data
             elif result.outcome != "failed":
                 shown["asserted" if result.origin == "asserted" else "data"] = result.data
             if call.approval and call.approval.args != call.approval.request.args:
@@ -26,6 +28,13 @@ def result_text(call: CallState) -> str:
         case CallAnswered():
             return dumps({"outcome": result.outcome, "message": result.message})
     return dumps({"outcome": "pending"})
+
+
+def shortened(call: CallState, path: str, room: int) -> str:
+    """In place of a result that is too large for what is left of the window. `path` holds the whole of it."""
+    shown: JsonObject = {"receipt": call.receipt.id} if call.receipt else {}
+    shown |= {"outcome": _outcome(call), "too_large_see": path, "begins": ""}
+    return dumps(shown | {"begins": fitting(result_text(call), 0, room - len(dumps(shown).encode()))})
 
 
 def messages(turn: Turn) -> list[Message]:
@@ -52,27 +61,32 @@ def transcript(turns: Sequence[Turn], first: int) -> str:
 def note(turns: Sequence[Turn], folder: str, room: int) -> str:
     """What stands in for compacted turns. It is built by rule, so it costs nothing and can invent nothing."""
     calls = [call for turn in turns for call in turn.calls]
-    done = {_request(call) for call in calls if call.receipt and call.receipt.outcome in ("ok", "empty")}
-    open_items = {_request(call): _line(call) for call in calls if _request(call) not in done}
+    latest = {_request(call): call for call in calls}
+    done = [call for call in calls if _outcome(call) in ("ok", "empty")]
+    skills = {
+        call.receipt.args["name"]: None for call in done if call.receipt and call.receipt.tool == "skills.activate"
+    }
     head = [f"Turns 1 to {len(turns)} were moved to {folder}/ to make room. files__search and files__read reach them."]
     if receipts := [call.receipt.id for call in calls if call.receipt]:
         head.append(f"Their {len(receipts)} receipts still stand: {receipts[0]} to {receipts[-1]}.")
     parts = {
-        "Still open, because these calls did not succeed:": list(open_items.values()),
+        "Still open, because these calls did not succeed or have not ended:": [
+            _line(call) for call in latest.values() if _outcome(call) not in ("ok", "empty")
+        ],
+        "Skills whose instructions were in those turns. Activate one again to see them:": list(skills),
         "Your latest notes:": [turn.reply.text[:300] for turn in turns if turn.reply.text],
-        "Your latest calls:": [_line(call) for call in calls if _request(call) in done],
+        "Your latest calls:": [_line(call) for call in done],
     }
-    room -= len("\n".join(head).encode())
+    parts = {title: lines for title, lines in parts.items() if lines}
+    room -= len("\n".join([*head, *parts]).encode()) + len(parts) * len("\n- 10000 earlier, in the files")
     for title, lines in parts.items():
         kept: list[str] = []
         for line in reversed(lines):
-            if (size := len(line.encode()) + 3) > room - 100:
+            if (size := len(line.encode()) + 3) > room:
                 break
             kept, room = [f"- {line}", *kept], room - size
-        if left_out := len(lines) - len(kept):
-            kept.insert(0, f"- {left_out} earlier, in the files")
-        if lines:
-            head, room = [*head, title, *kept], room - len(title) - 30
+        left_out = len(lines) - len(kept)
+        head += [title, *([f"- {left_out} earlier, in the files"] if left_out else []), *kept]
     return "\n".join(head)
 
 
@@ -80,6 +94,13 @@ def _request(call: CallState) -> str:
     return f"{call.call.name} {dumps(call.call.args)}"
 
 
+def _outcome(call: CallState) -> str:
+    """A call that started a child is open for as long as the child is."""
+    data = call.receipt.data if call.child and call.receipt else None
+    if isinstance(data, dict) and data.get("status") in ("running", "paused"):
+        return str(data["status"])
+    return call.result.outcome if call.result else "pending"
+
+
 def _line(call: CallState) -> str:
-    outcome = call.result.outcome if call.result else "pending"
-    return f"{_request(call)[:100]}: {outcome}{f' ({call.receipt.id})' if call.receipt else ''}"
+    return f"{_request(call)[:100]}: {_outcome(call)}{f' ({call.receipt.id})' if call.receipt else ''}"

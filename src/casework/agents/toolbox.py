@@ -1,8 +1,12 @@
 """The tools that one step is offered, and the built-ins that depend on its card."""
 
+import asyncio
+import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.scripted import with_script
@@ -10,19 +14,20 @@ from casework.definitions.card import Card
 from casework.definitions.toolset import BUILT_IN, AgentDefinition, Effect, ToolsetBase
 from casework.errors import ToolError, unknown
 from casework.governance.policy import Actor, Allowed
-from casework.tools import ranking
 from casework.tools.base import Asserted
 from casework.tools.code import FunctionToolset
-from casework.tools.files import Files
+from casework.tools.files import Files, fitting
 from casework.tools.names import wire_name
 from casework.tools.offered import Offered, Source
+from casework.tools.tool_search import ToolIndex
 from casework.tools.workspace import Workspace
-from casework.values import Json
+from casework.values import Json, JsonObject, dumps
 
 OPEN = ("files", "knowledge", "skills", "tools")
 """The built-ins that are allowed without a policy rule."""
 
 SEARCH_HITS = 5
+SKILL_FILES_LISTED = 20
 _READS = ToolsetBase(effects={"*": "read"}, timeout_seconds=3600)  # reading a long scan has its own, tighter limits
 _FILES = ToolsetBase(effects={"*": "read", "write": "idempotent"}, timeout_seconds=3600)
 
@@ -37,6 +42,7 @@ class Toolbox:
     def __init__(self, leg: Leg, card: Card, actor: Actor, workspace: Workspace, room: int) -> None:
         self._leg, self._card, self._actor, self._workspace, self._room = leg, card, actor, workspace, room
         self._sources: dict[str, Source] = {}
+        self._index: ToolIndex | None = None
         self.loaded: dict[str, Offered] = {}
         self.deferred: dict[str, Offered] = {}
 
@@ -48,18 +54,42 @@ class Toolbox:
 
     async def search_tools(self, query: str) -> Json:
         """Find tools in the index by what they do, in plain words, or by name. Those found can then be called."""
-        texts = {name: ranking.search_text(name, tool.tool) for name, tool in self.deferred.items()}
-        named = [name for name in self.deferred if query.strip() in (name, wire_name(name))]
-        found = named or ranking.rank(query, texts, SEARCH_HITS)
+        found = self._named_in(query)
+        if not found:
+            tools = {name: offered.tool for name, offered in self.deferred.items()}
+            self._index = self._index or await asyncio.to_thread(ToolIndex, tools)
+            found = self._index.search(query, SEARCH_HITS)
         return [{"name": wire_name(name), "about": self.deferred[name].tool.description[:100]} for name in found]
 
-    async def activate_skill(self, name: str) -> Json:
-        """Load a skill's instructions, and put its files in the workspace."""
+    def _named_in(self, query: str) -> list[str]:
+        """The tools of a query that is nothing but names: whole, or as the index shows them under their toolset."""
+        named: dict[str, list[str]] = {}
+        for name in self.deferred:
+            for spelling in (name, wire_name(name), wire_name(name).partition("__")[2]):
+                named.setdefault(spelling, []).append(name)
+        words = re.findall(r"[^\s,]+", query)
+        if not all(word in named and re.search("[._]", word) for word in words):
+            return []
+        return list(dict.fromkeys(name for word in words for name in named[word]))[:SEARCH_HITS]
+
+    async def search_knowledge(self, query: str) -> Json:
+        """Search the reference documents that this agent was given. Cite a hit by this call's receipt."""
+        return await self._leg.equipment.library(self._card.knowledge).search(query, self._room)
+
+    async def activate_skill(self, name: str, offset: Annotated[int, Field(ge=0)] = 0) -> Json:
+        """Load a skill's instructions, and put its files in the workspace. Pass `next_offset` to read on."""
         if name not in self._card.skills:
             raise ToolError(unknown("skill", name, self._card.skills))
-        files = [path for path in self.lend_skill(name) if not path.endswith("/SKILL.md")]
-        body = self._leg.release.skills[name].body
-        return Asserted({"skill": name, "instructions": body, "folder": f"skills/{name}", "files": files})
+        body, folder = self._leg.release.skills[name].body, f"skills/{name}"
+        files = [path for path in self.lend_skill(name) if path != f"{folder}/SKILL.md"]
+        result: JsonObject = {"skill": name, "folder": folder}
+        if not offset:
+            result["files"] = listed = files[:SKILL_FILES_LISTED]
+            while len(dumps(listed).encode()) > self._room // 4:
+                listed.pop()
+            result |= {"more_files": len(files) - len(listed)} if len(listed) < len(files) else {}
+        result["instructions"] = part = fitting(body, offset, self._room - len(dumps(result).encode()) - 60)
+        return Asserted(result | ({"next_offset": offset + len(part)} if offset + len(part) < len(body) else {}))
 
     def lend_skill(self, name: str) -> list[str]:
         files = {f"skills/{name}/{path}": data for path, data in self._leg.release.skills[name].files.items()}
@@ -84,7 +114,7 @@ class Toolbox:
         for pattern in wanted:
             toolset, _, glob = pattern.partition(".")
             for name in [n for n in (*BUILT_IN, *self._leg.release.toolsets) if fnmatchcase(n, toolset)]:
-                source = self._sources[name] = self._sources.get(name) or self._source(name)
+                source = self._sources[name] = self._sources.get(name) or await self._source(name)
                 try:
                     listing = await source.toolset.listing()
                 except ToolError as error:
@@ -96,13 +126,13 @@ class Toolbox:
                 found |= {f"{name}.{tool.name}": Offered(f"{name}.{tool.name}", tool, source) for tool in tools}
         return found
 
-    def _source(self, name: str) -> Source:
+    async def _source(self, name: str) -> Source:
         leg = self._leg
         definition = leg.release.toolsets.get(name)
         if name == "cases" or isinstance(definition, AgentDefinition):
             source = leg.handed_down(leg, name, self._actor, self._workspace)
         else:
-            source = Source(leg.equipment.toolset(name), definition) if definition else self._built_in(name)
+            source = Source(await leg.equipment.opened(name), definition) if definition else self._built_in(name)
         return with_script(name, source, leg.script, leg.state) if leg.script else source
 
     def _built_in(self, name: str) -> Source:
@@ -117,7 +147,7 @@ class Toolbox:
             files = Files(self._workspace, self._room, images=card.images)
             functions = {tool: getattr(files, tool) for tool in BUILT_IN["files"]}
         elif name == "knowledge":
-            functions = {"search": self._leg.equipment.library(card.knowledge).search}
+            functions = {"search": self.search_knowledge}
         else:
             functions = {"activate": self.activate_skill} if name == "skills" else {"search": self.search_tools}
         return Source(FunctionToolset(functions), _FILES if name == "files" else _READS, open=True, inward=True)

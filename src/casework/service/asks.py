@@ -1,12 +1,13 @@
 """Asking an agent: one turn of a conversation."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from casework.definitions.release import Release
 from casework.definitions.scenario import Script
 from casework.documents import open_files
 from casework.errors import Conflict, NotFound, UsageError, unknown
@@ -36,17 +37,29 @@ async def ask(
     script: Script | None = None,
 ) -> str:
     """Start a turn, and give its run's id without waiting for it."""
-    release = await deployment.store.current_release(acting.organization)
-    if agent not in release.cards:
-        raise UsageError(unknown("agent", agent, release.cards))
+    release, last = await _ready(deployment, acting, agent, conversation)
     if not text.strip() or len(text) > MAX_TEXT:
         raise UsageError(f"A question has between 1 and {MAX_TEXT:,} characters. Attach long text as a file.")
-    last = await _last_turn(deployment, acting, agent, conversation) if conversation else None
     what = {"agent": agent, "task": plain(text), "conversation": conversation or new_id("conversation")}
     new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, **what)
     await _attach(new, last, files)
     await deployment.store.db.write(partial(new.insert, opened=opened))
     return await runs.launch(deployment, new)
+
+
+async def check(deployment: Deployment, acting: Acting, agent: str, conversation: str | None) -> None:
+    """Raise what `ask` would about the agent and the conversation, before a person has typed anything."""
+    with suppress(Conflict):  # the last turn may have ended by then
+        await _ready(deployment, acting, agent, conversation)
+
+
+async def _ready(
+    deployment: Deployment, acting: Acting, agent: str, conversation: str | None
+) -> tuple[Release, Journal | None]:
+    release = await deployment.store.current_release(acting.organization)
+    if agent not in release.cards:
+        raise UsageError(unknown("agent", agent, release.cards))
+    return release, await _last_turn(deployment, acting, agent, conversation) if conversation else None
 
 
 async def _last_turn(deployment: Deployment, acting: Acting, agent: str, conversation: str) -> Journal:
@@ -68,13 +81,15 @@ async def _last_turn(deployment: Deployment, acting: Acting, agent: str, convers
 
 async def _attach(new: NewStream, last: Journal | None, files: Sequence[Path]) -> None:
     """Files stay attached for the rest of a conversation, until one of the same name replaces them."""
+    attached = set[str]()
     with ExitStack() as stack:
-        for file in [file for path in files for file in stack.enter_context(open_files(path))]:
-            if f"input/{file.name}" in {held.path for held in new.files}:
+        for file in [file for given in files for file in stack.enter_context(open_files(given))]:
+            if (path := f"input/{file.name}") in attached:
                 raise UsageError(f"Two attached files are named {file.name}. Rename one.")
-            await new.add(file.read(), f"input/{file.name}")
+            attached.add(path)
+            await new.add(file.read(), path)
     for earlier in last.state.files.values() if last else ():
-        if last and is_input(earlier.path) and earlier.path not in {held.path for held in new.files}:
+        if last and is_input(earlier.path) and earlier.path not in attached:
             await new.add(await last.fetch(earlier.blob), earlier.path)
 
 
@@ -84,7 +99,8 @@ async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonO
     def read(connection: sa.Connection) -> JsonObject:
         row = find_run(connection, acting, run)
         turn = conversations.Turn(row, summaries.unseal(connection, deployment.store, row))
-        status = summaries.public_status(row.status, halted(connection, row.root))
+        halt = halted(connection, row.root)
+        status = summaries.public_status(row.status, halt)
         step = turn.summary["steps"].get(summaries.ANSWER, {})
         return {
             "status": {"completed": "answered", "cancelled": "failed"}.get(status, status),
@@ -94,7 +110,7 @@ async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonO
             "output": step.get("output", {}),
             "sources": step.get("sources", []),
             "error": (turn.summary.get("error") or status) if status in ("failed", "cancelled") else None,
-            **({"waiting": turn.summary.get("detail")} if status not in ENDED else {}),
+            **({"waiting": halt or turn.summary.get("detail")} if status not in ENDED else {}),
         }
 
     return await deployment.store.db.read(read)

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Annotated
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from casework.tools.workspace import INDEX, Workspace, is_input
 from casework.values import Json, JsonObject, dumps
 
 MAX_HITS = 20
+HITS_ON_A_PAGE = 3
 PAGES_WITH_IMAGES = 3
 
 
@@ -41,7 +43,7 @@ class Files:
         for found in pages[page - 1 :]:
             shown = {key: value for key, value in vars(found).items() if value is not None} | {"text": ""}
             room -= len(dumps(shown).encode()) + 2
-            text = _fitting(found.text, offset, max(room, 80))
+            text = fitting(found.text, offset, max(room, 80))
             whole = offset + len(text) >= len(found.text)
             if result["pages"] and (
                 not whole or room < 0 or (self._images and len(result["pages"]) == PAGES_WITH_IMAGES)
@@ -63,7 +65,8 @@ class Files:
         hits: Sequence[JsonObject] = ()
         for path in self._workspace.paths:
             if path != INDEX and len(hits) <= MAX_HITS:
-                hits = [*hits, *filter(None, (_hit(path, page, phrase) for page in await self._workspace.pages(path)))]
+                pages = await self._workspace.pages(path)
+                hits = [*hits, *islice((hit for page in pages for hit in _hits(path, page, phrase)), MAX_HITS + 1)]
         kept = min(MAX_HITS, len(hits))
         while kept > 1 and len(dumps(hits[:kept]).encode()) > self._room - 80:
             kept -= 1
@@ -81,19 +84,22 @@ class Files:
         return {"path": path, "page_count": len(pages), **({"unreadable": unreadable} if unreadable else {})}
 
 
-def _fitting(text: str, offset: int, room: int) -> str:
+def fitting(text: str, offset: int, room: int) -> str:
     """As much of the text from the offset as takes `room` bytes in JSON."""
-    part = text[offset : offset + room]
-    while (size := len(dumps(part).encode())) > room:
-        part = part[: len(part) * room // size - 1]
+    part = text[offset : offset + max(room, 0)]
+    while part and (size := len(dumps(part).encode())) > room:
+        part = part[: max(len(part) * room // size - 1, 0)]
     return part
 
 
-def _hit(path: str, page: Page, phrase: re.Pattern[str]) -> JsonObject | None:
+def _hits(path: str, page: Page, phrase: re.Pattern[str]) -> Iterator[JsonObject]:
     if page.status == "unreadable":
-        return {"path": path, "page": page.number, "unreadable": page.reason}
-    if not (match := phrase.search(page.text)):
-        return None
-    start = max(0, match.start() - 100)
-    hit = {"path": path, "page": page.number, "offset": start, "text": page.text[start : match.end() + 160]}
-    return hit if is_input(path) else {"asserted": hit}
+        yield {"path": path, "page": page.number, "unreadable": page.reason}
+    match, left = phrase.search(page.text), HITS_ON_A_PAGE
+    while match and left:
+        start, end, left = max(0, match.start() - 100), match.end() + 160, left - 1
+        hit = {"path": path, "page": page.number, "offset": start, "text": page.text[start:end]}
+        match = phrase.search(page.text, end)
+        if match and not left:
+            hit["more_on_this_page"] = True
+        yield hit if is_input(path) else {"asserted": hit}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from casework.definitions.release import Release
 from casework.documents import Page, Reader
 from casework.tools.ranking import Index
-from casework.values import Json, JsonObject
+from casework.values import JsonObject, dumps
 
 PASSAGE_CHARACTERS = 900
 HITS = 5
@@ -23,11 +23,14 @@ class Library:
         self._index: Index | None = None
         self._building = asyncio.Lock()
 
-    async def search(self, query: str) -> Json:
-        """Search the reference documents that this agent was given. Cite a hit by this call's receipt."""
+    async def search(self, query: str, room: int) -> list[JsonObject]:
+        """The best passages that fit in `room` bytes, and the pages that could not be searched."""
         async with self._building:
             self._index = self._index or await self._build()
-        return [self._passages[key] for key in self._index.search(query, HITS)] + self._unreadable[:HITS]
+        hits, unreadable = [self._passages[key] for key in self._index.search(query, HITS)], self._unreadable[:HITS]
+        while len(hits) > 1 and len(dumps(hits + unreadable).encode()) > room:
+            hits.pop()
+        return hits + unreadable
 
     async def _build(self) -> Index:
         passages, unreadable = [], []
@@ -35,11 +38,12 @@ class Library:
             for name, data in self._release.under(f"knowledge/{scope}").items():
                 for page in await self._reader.read(name, data):
                     place = {"scope": scope, "file": name, "page": page.number}
-                    passages += [place | {"text": text} for text in _passages(page)]
+                    passages += [place | {"text": text} for text in await asyncio.to_thread(list, _passages(page))]
                     if page.status == "unreadable":
                         unreadable.append(place | {"unreadable": page.reason})
         self._passages, self._unreadable = {str(n): passage for n, passage in enumerate(passages)}, unreadable
-        return Index({key: f"{passage['file']}\n{passage['text']}" for key, passage in self._passages.items()})
+        texts = {key: f"{passage['file']}\n{passage['text']}" for key, passage in self._passages.items()}
+        return await asyncio.to_thread(Index, texts)
 
 
 def _passages(page: Page) -> Iterator[str]:

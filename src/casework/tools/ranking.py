@@ -5,15 +5,14 @@ import sqlite3
 import threading
 import unicodedata
 import weakref
-from collections.abc import Mapping
-
-from casework.tools.base import Tool
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 
 MAX_TERMS = 256
 
-_TOKENIZER = "porter unicode61 remove_diacritics 2"
+_TABLE = "CREATE VIRTUAL TABLE texts USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2')"
+_INSERT = "INSERT INTO texts (rowid, text) VALUES (?, ?)"
 _TERM = re.compile(r"[^\W_]+(?:[-./][^\W_]+)*")
-_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])")
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
 
 # Among a few dozen texts these words are rare enough for BM25 to take them for telling ones.
@@ -23,22 +22,6 @@ _FILLER = re.compile(
     "some|than|that|the|their|them|then|there|these|they|this|those|to|up|us|was|we|were|will|with|would|yet|you|your|"
     "how|what|when|where|which|who|why"
 )
-
-# The verbs that tools of every kind are named with, and how else a person asks for the same.
-_VERBS = {
-    "get fetch read retrieve": "show view open load see",
-    "list": "show browse",
-    "search find query": "lookup look",
-    "create add": "make new start open",
-    "generate compose": "write draft",
-    "update edit": "change modify fix correct",
-    "delete remove": "drop erase",
-    "save store": "record enter",
-    "submit send": "",
-    "respond reply": "answer",
-    "validate verify": "check",
-    "upload attach": "",
-}
 
 
 class Index:
@@ -50,13 +33,12 @@ class Index:
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         with self._db:
-            self._db.execute(f"CREATE VIRTUAL TABLE texts USING fts5(text, content='', tokenize='{_TOKENIZER}')")
-            rows = enumerate(map(_normal, documents.values()))
-            self._db.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", rows)
+            self._db.execute(_TABLE)
+            self._db.executemany(_INSERT, enumerate(map(_normal, documents.values())))
 
     def search(self, query: str, limit: int) -> list[str]:
         """The keys of the texts that share a word with the query, best first. The query is words, never syntax."""
-        words = _words(query)
+        words = query_words(query)
         if not words or limit <= 0:
             return []
         required = [f'"{word}"' for word in words]
@@ -77,15 +59,16 @@ def rank(query: str, documents: Mapping[str, str], limit: int) -> list[str]:
     return Index(documents).search(query, limit)
 
 
-def search_text(name: str, tool: Tool) -> str:
-    """What a search for a tool looks through."""
-    action = set(re.findall(r"[a-z]+", _CAMEL.sub(" ", name.rpartition(".")[2]).lower()))
-    verbs = [f"{named} {asked}" for named, asked in _VERBS.items() if action & set(named.split())]
-    other_verbs = [verb for verb in dict.fromkeys(" ".join(verbs).split()) if verb not in action]
-    text = " ".join([name, tool.description, *tool.schema.get("properties", {}), *other_verbs])
-    # `GitHub` and `getPet` are found both whole and by their parts.
-    parts = [_CAMEL.sub(" ", word) for word in _TERM.findall(text) if _CAMEL.search(word)]
-    return " ".join([text, *parts])
+def stems(texts: Sequence[str]) -> list[list[str]]:
+    """Each text's words, as an Index would hold them."""
+    found: list[list[str]] = [[] for _ in texts]
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(_TABLE)
+        db.execute("CREATE VIRTUAL TABLE terms USING fts5vocab(texts, instance)")
+        db.executemany(_INSERT, enumerate(map(_normal, texts)))
+        for term, text in db.execute("SELECT term, doc FROM terms ORDER BY doc, offset"):
+            found[text].append(term)
+    return found
 
 
 def _normal(text: str) -> str:
@@ -93,7 +76,8 @@ def _normal(text: str) -> str:
     return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text)).encode(errors="replace").decode()
 
 
-def _words(query: str) -> list[str]:
+def query_words(query: str) -> list[str]:
+    """Its distinct words, less those that say nothing."""
     terms: list[str] = []
     for term in _TERM.findall(_normal(query).lower()):
         # A code such as ICD-10 or E11.9 matches only as a whole.

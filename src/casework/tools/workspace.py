@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -17,6 +18,8 @@ INDEX = "index.md"
 MAX_FILES = 10_000
 MAX_FILE_BYTES = 50 * 1024 * 1024
 
+_KEPT_ASIDE = re.compile(r"/(history/turns-\d+-\d+\.md|results/(r\d+-[0-9a-f]{4}|c\d+)\.json)$")
+
 
 class Workspace:
     """The workspace as one step sees it."""
@@ -24,18 +27,21 @@ class Workspace:
     def __init__(self, journal: Journal, reader: Reader, step: str) -> None:
         self.journal, self._reader, self.step = journal, reader, step
         self.lent: dict[str, bytes] = {}
-        """Files that this step alone sees and that are not stored: its active skills', and long handoffs."""
+        """Files that this step alone sees and that are not stored: its active skills', and a long briefing's."""
         self._pages: dict[str, list[Page]] = {}
         self._reading: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def stored(self) -> Mapping[str, File]:
+        """The input, and the files that agents wrote."""
         state = self.journal.state
-        return {p: f for p, f in state.files.items() if within(p, self.step) or not state.is_checked(p)}
+        files = ((path, file) for path, file in state.files.items() if not _is_history(path))
+        return {path: file for path, file in files if within(path, self.step) or not state.is_checked(path)}
 
     @property
     def paths(self) -> list[str]:
-        return [*self.stored, *self.lent, INDEX]
+        history = (path for path in self.journal.state.files if within(path, self.step) and _is_history(path))
+        return [*self.stored, *self.lent, *history, INDEX]
 
     def find(self, path: str) -> str:
         path = path.removeprefix("./").removeprefix("/")
@@ -44,15 +50,16 @@ class Workspace:
         return path
 
     async def content(self, path: str) -> bytes:
+        """Of one of `paths`."""
         if path == INDEX:
             return self._index().encode()
-        return self.lent[path] if path in self.lent else await self.journal.fetch(self.stored[path].blob)
+        return self.lent[path] if path in self.lent else await self.journal.fetch(self.journal.state.files[path].blob)
 
     async def pages(self, path: str) -> list[Page]:
         """An input file is parsed once, and its pages are recorded. Any other file is one page of text."""
         if not is_input(path):
             return [Page(1, "text", (await self.content(path)).decode(errors="replace"))]
-        blob = self.stored[path].blob
+        blob = self.journal.state.files[path].blob
         async with self._reading[blob]:
             if blob not in self._pages and (reading := self.journal.state.readings.get(blob)):
                 self._pages[blob] = [Page(**page) for page in json.loads(await self.journal.fetch(reading.pages))]
@@ -88,6 +95,8 @@ class Workspace:
         if unsafe or (len(parts) > 1 and parts[0] in taken):
             raise ToolError(f"A step writes only under its own folder, {self.step}/. Give a plain name, like notes.md.")
         path = f"{self.step}/{name}"
+        if _is_history(path):
+            raise ToolError(f"Casework keeps this step's history under names like '{path}'. Choose another.")
         if any(path != other and (within(other, path) or within(path, other)) for other in self.journal.state.files):
             raise ToolError(f"'{path}' clashes with a folder or a file of the same name.")
         return path
@@ -101,3 +110,8 @@ class Workspace:
 
 def is_input(path: str) -> bool:
     return path.startswith("input/")
+
+
+def _is_history(path: str) -> bool:
+    """Compacted turns and large results are part of a step's history, which no other step may see."""
+    return not is_input(path) and _KEPT_ASIDE.search(path) is not None

@@ -1,0 +1,99 @@
+"""Which child, local or remote, a call may ask about again, and which keeps it from starting another."""
+
+import asyncio
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import sqlalchemy as sa
+
+from casework.agents.leg import Leg
+from casework.errors import ToolError
+from casework.orchestration import conversations
+from casework.orchestration.scheduler import ENDED
+from casework.store.journal import Journal
+from casework.store.state import CallState
+from casework.store.tables import streams
+from casework.values import JsonObject
+
+FINAL = ("completed", "failed")
+
+_STARTING: WeakKeyDictionary[Journal, asyncio.Lock] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Child:
+    """One whose end no call has yet been told."""
+
+    id: str
+    started_by: CallState
+    active: bool
+    """It has not ended, as far as Casework knows."""
+    awaited: bool
+    """The call that started it, in this same run, is still waiting for it."""
+
+    def answers(self, call: CallState) -> bool:
+        """A call beside the one that started it, with a task of its own, is not asking about it."""
+        first = self.started_by.call
+        return call.call.name == first.name and (not self.awaited or call.call.args == first.args)
+
+    def in_the_way(self) -> ToolError:
+        return ToolError(
+            f"A conversation has one active child at a time, and {self.id} has not ended. "
+            f"Call {self.started_by.call.name} to ask how it stands."
+        )
+
+
+def told(call: CallState) -> JsonObject:
+    """What a call was told of its child. A result that was too large to keep in the receipt is a final one."""
+    if not (call.child and call.receipt and call.receipt.outcome == "ok"):
+        return {}
+    return call.receipt.data if isinstance(call.receipt.data, dict) else {"status": "completed"}
+
+
+def still_open(connection: sa.Connection, leg: Leg, call: CallState) -> Child | None:
+    """In a conversation, any child of any turn. Elsewhere, only one that the very same request started."""
+    calls = [other for other in _delegations(connection, leg) if other is not call]
+    if not leg.state.opened.conversation:
+        calls = [c for c in calls if (c.call.name, c.call.args) == (call.call.name, call.call.args)]
+    first = {c.child.run: c for c in reversed(calls) if c.child}
+    closed = {c.child.run for c in calls if c.child and told(c).get("status") in FINAL}
+    query = sa.select(streams.c.id, streams.c.status).where(streams.c.id.in_(first))
+    local = dict(connection.execute(query.filter_by(organization=leg.journal.stream.organization)).all())
+    for name, started_by in first.items():
+        awaited = started_by.result is None and leg.state.calls.get(started_by.call.id) is started_by
+        active = local[name] not in ENDED if name in local else name not in closed
+        child = Child(name, started_by, active, awaited)
+        if active or (name not in closed and child.answers(call)):
+            return child
+    return None
+
+
+async def started_earlier(leg: Leg, call: CallState) -> bool:
+    calls = await leg.journal.store.db.read(lambda connection: _delegations(connection, leg))
+    return next(c for c in calls if c.child and call.child and c.child.run == call.child.run) is not call
+
+
+def one_start_at_a_time(leg: Leg) -> asyncio.Lock:
+    """So that calls side by side see each other's children. Outside a conversation they need not."""
+    return _STARTING.setdefault(leg.journal, asyncio.Lock()) if leg.state.opened.conversation else asyncio.Lock()
+
+
+def named_paths(args: JsonObject) -> list[str]:
+    given = args.get("input") or []
+    return [name.removeprefix("./").strip("/") for name in ([given] if isinstance(given, str) else given)]
+
+
+def _delegations(connection: sa.Connection, leg: Leg) -> list[CallState]:
+    """The calls that have a child, oldest turn first."""
+    store, stream, conversation = leg.journal.store, leg.journal.stream, leg.state.opened.conversation
+    if not conversation:
+        return [call for call in leg.state.current_calls() if call.child]
+    calls: list[CallState] = []
+    turns = conversations.turns(connection, store, stream.organization, conversation)
+    parents = set(connection.scalars(sa.select(streams.c.parent).where(streams.c.parent.in_(t.row.id for t in turns))))
+    for turn in turns:
+        if turn.row.id == stream.id:
+            calls += leg.state.calls.values()
+        elif turn.row.key is not None and (turn.summary.get("reported") or turn.row.id in parents):
+            calls += Journal.read(connection, store, store.stream(connection, turn.row)).state.calls.values()
+    return [call for call in calls if call.child]

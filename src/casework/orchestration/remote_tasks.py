@@ -1,0 +1,68 @@
+"""Delegating to an agent in another system, which is an A2A task."""
+
+import asyncio
+import importlib
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from casework.agents.leg import Leg
+from casework.definitions.toolset import AgentDefinition
+from casework.errors import ToolError
+from casework.orchestration.children import FINAL
+from casework.store.entries import ChildStarted
+from casework.store.pauses import Pause
+from casework.store.state import CallState
+from casework.tools.attempts import CallFailed
+from casework.values import JsonObject
+
+if TYPE_CHECKING:
+    from casework.tools.a2a import RemoteAgent
+
+POLL_SECONDS = 1
+INTERIM_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class RemoteTasks:
+    leg: Leg
+    definition: AgentDefinition
+
+    async def start(self, call: CallState, args: JsonObject, files: dict[str, bytes], key: str) -> JsonObject | None:
+        """Gives the result if the task ended at once. Otherwise the call has a child, to be asked about."""
+        async with self._agent() as agent:
+            found = await agent.start(args["task"], args.get("params", {}), files, key)
+        if found.task_id is None or found.status in FINAL:
+            return {"status": found.status, "summary": found.text, "output": found.data}
+        wait_until = time.time() + self.definition.wait_seconds
+        await self.leg.journal.append(ChildStarted(call=call.call.id, run=found.task_id, wait_until=wait_until))
+        return None
+
+    async def outcome(self, call: CallState, child: ChildStarted) -> JsonObject:
+        """The task is known to have arrived, so failing to ask about it makes it neither failed nor unknown."""
+        result: JsonObject = {"status": "running", "task": child.run}
+        try:
+            async with asyncio.timeout(self.definition.timeout_seconds / 2), self._agent() as agent:
+                found = await agent.status(child.run)
+        except (ToolError, CallFailed, TimeoutError) as error:
+            cause = str(error)[:INTERIM_CHARACTERS] or "it did not answer in time."
+            result["error"] = f"It accepted the task, but could not be asked how it stands: {cause}"
+        else:
+            result |= {"status": found.status, "summary": found.text[:INTERIM_CHARACTERS]}
+            result |= {"summary": found.text, "output": found.data} if found.status in FINAL else {}
+        if result["status"] == "running" and (now := time.time()) < child.wait_until:
+            raise Pause("backoff", "waiting for a remote agent", until=min(child.wait_until, now + POLL_SECONDS))
+        return result
+
+    @asynccontextmanager
+    async def _agent(self) -> AsyncIterator["RemoteAgent"]:
+        from casework.tools.a2a import RemoteAgent
+
+        agent = RemoteAgent(self.leg.equipment.setup.fill(self.definition.a2a_url) or "")
+        try:
+            await asyncio.to_thread(importlib.import_module, "a2a.client")  # slow enough to hold up other legs
+            yield agent
+        finally:
+            await agent.close()
