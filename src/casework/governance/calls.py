@@ -66,7 +66,7 @@ class Caller:
         except ExpressionError as error:
             return await self._refuse(call, Denied(f"its key could not be worked out: {error}"))
         key = effects.key_for(journal, tool.name, args, declared)
-        acts = tool.effect != "read" and not tool.source.inward
+        acts = tool.acts
         once = declared is not None or (acts and tool.effect == "write")
 
         rejoin = getattr(tool.source.toolset, "rejoin", None)

@@ -50,7 +50,8 @@ async def first_result(journal: Journal, key: str) -> FirstResult | None:
     if row is None:
         return None
     if row.status == "intended":
-        raise Pause("backoff", "the same effect is being sent by another call", until=time.time() + 0.5)
+        wait = min(60, 0.1 + (time.time() - row.created_at) / 4)  # a keyed child run can take days
+        raise Pause("backoff", "the same effect is being sent by another call", until=time.time() + wait)
     if row.status == "unknown":
         raise Pause("effect", f"the outcome of the same effect, {row.id}, is unknown")
     try:

@@ -29,6 +29,7 @@ class Result:
     error: str | None = None
     asserted: bool = False
     seconds: float = 0
+    acted: bool = False
 
 
 def receipt_id(opened: Opened, call: str) -> str:
@@ -41,7 +42,7 @@ async def run(journal: Journal, setup: Setup, tool: Offered, args: JsonObject, c
     """Call a tool once, within its deadline. Only what surely did not happen is `failed` for a write."""
     opened, timeout = journal.state.opened, tool.source.definition.timeout_seconds
     context = ToolContext(opened.case.id if opened.case else None, key, opened.user.name, setup.values, call)
-    unsure: Outcome = "unknown" if tool.effect == "write" and not tool.source.inward else "failed"
+    unsure: Outcome = "unknown" if tool.acts and tool.effect == "write" else "failed"
     started, deadline = time.monotonic(), asyncio.timeout(timeout)
     try:
         with telemetry.span("tool", tool=tool.name):
@@ -49,7 +50,7 @@ async def run(journal: Journal, setup: Setup, tool: Offered, args: JsonObject, c
                 value = await tool.source.toolset.call(tool.tool.name, args, context)
         data = setup.redact(plain(value.data if isinstance(value, Asserted) else value))
         outcome: Outcome = "empty" if data is None or data == [] else "ok"
-        return Result(outcome, data, None, isinstance(value, Asserted), time.monotonic() - started)
+        return Result(outcome, data, None, isinstance(value, Asserted), time.monotonic() - started, tool.acts)
     except (Interruption, StoreError):
         raise
     except Exception as error:
@@ -85,7 +86,7 @@ async def record(
         error=error,
         artifact=artifact,
         origin="asserted" if result.asserted else "observed",
-        effect=intent is not None or repeat,
+        effect=result.acted or intent is not None or repeat,
         repeat=repeat,
         seconds=round(result.seconds, 3),
     )

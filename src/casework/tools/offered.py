@@ -31,6 +31,11 @@ class Offered:
     def effect(self) -> Effect:
         return self.source.definition.effect_of(self.tool.name)
 
+    @property
+    def acts(self) -> bool:
+        """Whether a call is an effect: it changes the outside world."""
+        return self.effect != "read" and not self.source.inward
+
     @cached_property
     def bound(self) -> JsonObject:
         """The templates of the arguments that the runtime sets. A glob binds only the tools that take the argument."""
