@@ -12,6 +12,7 @@ from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
+from casework.governance import approvals
 from casework.store import signals
 from casework.store.database import Work, lock
 from casework.store.entries import Entry, Reopened
@@ -34,7 +35,7 @@ _UPDATE = streams.update().where(streams.c.id == sa.bindparam("stream"))
 # One statement, or a case that moved from one status to another meanwhile could be missed in both.
 _HAS = sa.select(
     *(
-        sa.exists().where(streams.c.fanout == sa.bindparam("fanout"), streams.c.status == status)
+        sa.exists().where(streams.c.fanout == sa.bindparam("fanout"), streams.c.status == status).label(status)
         for status in ("running", "waiting", "queued", "paused")
     )
 )
@@ -71,12 +72,12 @@ def halted(connection: sa.Connection, root: str) -> str | None:
 
 def fanout_state(connection: sa.Connection, fanout: str, root: str) -> str:
     """`active` while any case can go on by itself, `paused` while any other is left, and then `ended`."""
-    running, waiting, queued, paused = connection.execute(_HAS, {"fanout": fanout}).one()
-    if running or waiting:
+    has = connection.execute(_HAS, {"fanout": fanout}).one()
+    if has.running or has.waiting:
         return "active"
-    if queued:
+    if has.queued:
         return "paused" if halted(connection, root) else "active"
-    return "paused" if paused else "ended"
+    return "paused" if has.paused else "ended"
 
 
 class Scheduler:
@@ -119,6 +120,7 @@ class Scheduler:
         """Signal a case that may have ended. Its fan-out, and every one above it, then waits for it again."""
         self.signal(connection, row, entry)
         if row.fanout and row.status in ENDED:
+            approvals.void(connection, [row.parent])  # a sign-off was asked for on results that no longer stand
             self.revive(connection, stream_row(connection, row.parent), Reopened(fanout=row.fanout))
 
     def start(self, connection: sa.Connection, stream: str) -> None:

@@ -66,6 +66,7 @@ class Worker:
     async def stop(self) -> None:
         """Let each leg finish the call that it is in, and leave the rest for the next worker."""
         self._runtime.stopping.set()
+        telemetry.event("worker stopping", worker=self.id)
         if self._sweeper:
             self._sweeper.cancel()
         await self._drain()

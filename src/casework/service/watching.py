@@ -77,7 +77,7 @@ async def settle(
     reported, alone_since = 0.0, None
     while await store.db.read(busy):
         if (now := time.monotonic()) - reported > REPORT_SECONDS:
-            if deployment.worker or await store.db.read(leases.any_standing):
+            if deployment.worker is not None or await store.db.read(leases.any_standing):
                 alone_since = None
             elif now - (alone_since := alone_since or time.monotonic()) > ALONE_SECONDS:
                 await deployment.scheduler()  # the last standing worker has gone, so this process takes its place
