@@ -117,7 +117,8 @@ def recognise(text: str) -> tuple[Data, str] | None:
 def priced_lines(lines: list[str]) -> Iterator[tuple[str, str]]:
     for line in lines:
         if found := AMOUNT.search(line):
-            negative = found["minus"] or (CREDIT.search(line) and not TOTAL.search(line))
+            label = line.rpartition(". ")[2]  # a scan can join a sentence in one column to a label in the next
+            negative = found["minus"] or (CREDIT.search(label) and not TOTAL.search(label))
             yield line, ("-" if negative else "") + found["number"].replace(",", "")
 
 

@@ -1,0 +1,142 @@
+"""What the example's review finds, in generated packets and in one from outside."""
+
+import os
+import runpy
+import shutil
+from pathlib import Path
+
+import pypdfium2
+import pytest
+from PIL import Image, ImageDraw
+
+from casework.examples.claims import packets, pdf
+from casework.examples.claims.packets import Flaw
+from casework.testing import call, handoff
+from support.claims import Claims
+
+EXPECTED = {
+    None: ("complete", [], [], None),
+    Flaw.NO_BILL: ("incomplete", ["itemized bill"], [], None),
+    Flaw.NO_NOTE: ("incomplete", ["clinical note"], [], None),
+    Flaw.NO_FORM: ("incomplete", ["claim form"], [], None),
+    Flaw.OTHERS_BILL: ("incomplete", ["itemized bill"], [], "another member's"),
+    Flaw.WRONG_SUM: ("needs review", [], [], "add up to"),
+    Flaw.LOCKED_BILL: ("unreadable", [], ["itemized bill"], None),
+}
+
+
+def findings(case):
+    return case["steps"]["findings"]["output"]
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4])
+def test_findings_match_what_was_planted(tmp_path, seed):
+    claims, planted = Claims(tmp_path / "demo", packets=14, seed=seed), packets.generate(14, seed)
+    cases = claims.review()
+    assert {packet.flaw for packet in planted} == set(EXPECTED)
+    for packet in planted:
+        status, missing, undetermined, problem = EXPECTED[packet.flaw]
+        found = findings(cases[packet.id])
+        assert (found["status"], found["missing"], found["undetermined"]) == (status, missing, undetermined)
+        assert [problem in text for text in found["problems"]] == ([True] if problem else [])
+        assert cases[packet.id]["outcome"] == (None if missing else status)
+    asked = sorted((approval["case"], approval["args"]["document"]) for approval in claims.pending)
+    assert asked == sorted((packet.id, document) for packet in planted for document in EXPECTED[packet.flaw][1])
+    assert claims.outbox == []
+
+
+def test_findings_do_not_depend_on_a_packets_number_or_its_files_names(tmp_path):
+    claims = Claims(tmp_path / "demo")
+    for old, new in (("1", "37"), ("37", "1")):
+        for number, file in enumerate(sorted((claims.folder / "packets" / old).iterdir())):
+            claims.project.write(f"swapped/{new}/itemized_bill_{number}.pdf", file.read_bytes())
+    cases = claims.review("swapped")
+    assert (findings(cases["37"])["missing"], findings(cases["1"])["missing"]) == ([], ["itemized bill"])
+
+
+def test_a_seed_always_gives_the_same_packets_and_they_vary():
+    batch = packets.generate(200, 1)
+    assert batch == packets.generate(200, 1)
+    assert batch[36].files != packets.generate(200, 2)[36].files
+    assert [packet.id for packet in batch if packet.flaw is Flaw.NO_BILL] == ["37"]
+    assert {len(packet.files) for packet in batch} >= {1, 3, 4}
+    assert any(name.startswith("scan_00") for packet in batch for name in packet.files)
+    texts = [
+        page.get_textpage().get_text_range() for f in batch[36].files.values() for page in pypdfium2.PdfDocument(f)
+    ]
+    assert any("The itemized bill for this visit" in text for text in texts)
+
+
+def test_the_locked_file_opens_only_with_its_password():
+    locked = pdf.write([pdf.Page(["TOTAL\t$12.00"])], password="open sesame")
+    with pytest.raises(pypdfium2.PdfiumError, match="password"):
+        pypdfium2.PdfDocument(locked)
+    assert pypdfium2.PdfDocument(locked, "open sesame")[0].get_textpage().get_text_range() == "TOTAL $12.00"
+
+
+def test_the_outside_packet_with_its_invoice_without_it_and_with_a_page_that_cannot_be_read(tmp_path):
+    if not (samples := os.environ.get("CASEWORK_TEST_SAMPLES")) or not shutil.which("tesseract"):
+        pytest.skip("needs tesseract, and CASEWORK_TEST_SAMPLES set to the folder of sample documents")
+    claims, invoice = Claims(tmp_path / "demo"), Path(samples, "claim-packet/insurance_invoice.png")
+    for file in set(invoice.parent.iterdir()) - {invoice}:
+        claims.project.write(f"outside/80/{file.name}", file.read_bytes())
+    without = claims.review("outside")["80"]
+    assert (findings(without)["missing"], findings(without)["unreadable"]) == (["itemized bill"], [])
+    assert without["steps"]["assess"]["summary"] == "No itemized bill was found."
+
+    # The other two start from this one, so that each scan is read once.
+    [whole] = Claims(tmp_path / "whole", like=claims.folder)("cases", "add", "last", "80", invoice)["cases"]
+    assert whole["outcome"] == "complete"
+    assert {"kind": "itemized bill", "file": "input/insurance_invoice.png", "page": 1} in findings(whole)["present"]
+
+    smudge = Image.new("L", (1200, 1600), "white")
+    ImageDraw.Draw(smudge).ellipse((200, 300, 1000, 1200), fill="black")
+    smudge.save(tmp_path / "scan_0007.png")
+    [smudged] = claims("cases", "add", "last", "80", tmp_path / "scan_0007.png")["cases"]
+    assert (smudged["outcome"], smudged["steps"]["request"]["status"]) == ("unreadable", "skipped")
+    assert (findings(smudged)["missing"], findings(smudged)["undetermined"]) == ([], ["itemized bill"])
+    assert "itemized bill" not in [document["kind"] for document in findings(smudged)["present"]]
+    assert "Page 1 of input/scan_0007.png is unreadable" in smudged["steps"]["assess"]["summary"]
+    assert "input/scan_0007.png could not be read" in claims.answer("Is packet 80 complete?")
+    assert (claims.pending, claims.outbox) == ([], [])
+
+
+def test_a_misled_or_lazy_model_cannot_make_a_packet_complete_or_have_the_wrong_thing_requested(tmp_path):
+    claims = Claims(tmp_path / "demo")
+    form, note = "input/scan_0011.txt", "input/scan_0012.txt"
+    reads = [call("files.read", path=form), call("files.read", path=note)]
+
+    def listing(*documents, quoted=3):
+        listed = [{"kind": kind, "file": file, "page": 1, **more} for kind, file, _, more in documents]
+        sources = [{"file": file, "page": 1, "quote": quote} for _, file, quote, _ in documents[:quoted]]
+        return handoff(output={"documents": listed}, established=[{"statement": "Found.", "sources": sources}])
+
+    real = ("claim form", form, "CLAIM FORM", {}), ("clinical note", note, "Clinical Note", {})
+    bill = {"total": "412.50", "amounts": ["412.50"]}
+    mention = "itemized bill", note, "The itemized bill for this visit, for $412.50", bill
+    reviews = {
+        "mention": [reads, listing(*real, mention)],
+        "form": [reads, listing(*real, ("itemized bill", form, "Total charge: $412.50", bill))],
+        "unquoted": [reads, listing(*real, ("itemized bill", "input/bill.pdf", "", bill), quoted=2)],
+        "invented": [reads, listing(*real, (*mention[:3], bill | {"amounts": ["400.25", "12.25"]}))],
+        "lazy": [reads[:1], listing(real[0])],
+        "forgetful": [reads, listing(*real)],
+        "eager": [reads, listing(*real)],
+    }
+    claims.script()
+    claims.model.on("", runpy.run_path(claims.folder / "stand_in.py")["reply"])
+    for name, replies in reviews.items():
+        shutil.copytree(claims.folder / "scenarios/packet-37", claims.folder / "misled" / name)
+        claims.model.on(f"Say which documents packet {name} holds", *replies)
+    claims.model.on("Assess packet forgetful", handoff(output={"missing": [], "provider": None, "concerns": []}))
+    request = call("outreach.request_document", document="clinical note", provider="A", message="Send it.")
+    claims.model.on("Ask for what packet eager lacks", request, "Done.")
+
+    cases = claims.review("misled")
+    assert [cases[name]["outcome"] for name in ("mention", "form", "eager")] == ["needs review"] * 2 + ["incomplete"]
+    assert "could not quote" in cases["unquoted"]["error"]
+    assert "could not quote" in cases["invented"]["error"]
+    assert "did not read every page" in cases["lazy"]["error"]
+    assert "did not agree with the findings" in cases["forgetful"]["error"]
+    assert claims.pending == []
+    assert "no finished review" in claims.answer("Is packet lazy complete?")
