@@ -117,6 +117,25 @@ def show(
 
 
 @app.command()
+def export(
+    context: typer.Context,
+    run: Run,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .jsonl file.")],
+) -> None:
+    """Write a row for each case, with its outcome, findings, cost and error."""
+    from casework.cli.display import count, say
+    from casework.service import exports
+
+    def show(written: dict[str, Any]) -> None:
+        say(f"Wrote {count(written['cases'], 'case')} to {to}.")
+        if written["status"] in ("running", "paused"):
+            say(f"{written['run']} is {written['status']}, so some rows are not final.", "yellow")
+
+    invocation = Invocation.of(context)
+    invocation.show(invocation.use(exports.export, run, invocation.started_in / to), show)
+
+
+@app.command()
 def resume(context: typer.Context, run: Run) -> None:
     """Carry on a run that was interrupted, or that stopped for a key or a cap."""
     from casework.service import runs

@@ -1,0 +1,149 @@
+import csv
+import io
+import json
+import tracemalloc
+import zipfile
+
+import openpyxl
+import pytest
+
+from casework.service import exports, sheets
+from casework.testing import handoff
+
+FINDINGS = {"missing": ["bill", "form"], "billed": -12.5, "payer": {"name": "Zoë", "known": True}}
+
+
+@pytest.fixture
+def batch(desk, project):
+    project.settings({"default": {"price": {"input": 100, "output": 100}}})
+    project.agent("clerk", output={"type": "object"}, limits={"turns": 1})
+    desk.steps({"id": "work", "agent": "clerk", "task": "Packet ${case.id}."}, outcome="'incomplete'")
+    desk.packets("007")
+    desk.model.on("Packet 007.", handoff("Two are missing.", FINDINGS))
+    desk.model.on("Packet 37.", "No handoff.")
+    return desk.run()
+
+
+def read_csv(data):
+    return list(csv.DictReader(io.StringIO(data.decode("utf-8-sig"), newline="")))
+
+
+def read_xlsx(data):
+    header, *rows = openpyxl.load_workbook(io.BytesIO(data)).active.rows
+    return [{title.value: cell for title, cell in zip(header, row, strict=True)} for row in rows]
+
+
+def written(suffix, *outputs):
+    file = io.BytesIO()
+    exports.write((case(number, output) for number, output in enumerate(outputs)), suffix, file)
+    return file.getvalue()
+
+
+def case(number, output):
+    step = {"status": "completed", "summary": "", "output": output}
+    return {"id": f"{number:05}", "status": "completed", "outcome": None, "steps": {"s": step}, "error": None}
+
+
+def test_each_format_has_a_row_for_each_case_with_findings_cost_and_error(
+    either_database, batch, project, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(exports, "PAGE", 1)
+    monkeypatch.chdir(tmp_path)
+    for name in ("out.csv", "out.XLSX", "out.jsonl"):
+        assert project("runs", "export", "last", "--to", name)["cases"] == 2
+    good, bad = batch["cases"]
+
+    assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == [good, bad]
+    sheet = read_xlsx((tmp_path / "out.XLSX").read_bytes())
+    assert {name: cell.value for name, cell in sheet[0].items()} == {
+        "id": "007",
+        "status": "completed",
+        "outcome": "incomplete",
+        "work (summary)": "Two are missing.",
+        "work.missing": "bill; form",
+        "work.billed": -12.5,
+        "work.payer.name": "Zoë",
+        "work.payer.known": True,
+        "usd": good["usd"],
+        "tokens": good["tokens"],
+        "error": None,
+    }
+    first, second = read_csv((tmp_path / "out.csv").read_bytes())
+    assert (list(first), first["id"], first["work.billed"]) == (list(sheet[0]), "007", "-12.5")
+    assert (second["status"], second["error"], second["work.missing"]) == ("failed", bad["error"], "")
+    assert good["usd"] > 0 and "limit of 1 turns" in bad["error"]
+
+
+def test_a_failed_export_leaves_the_folder_as_it_was(batch, project, tmp_path, monkeypatch):
+    def fill_the_disk(header, rows, file):
+        file.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(sheets, "write_csv", fill_the_disk)
+    (folder := tmp_path / "out").mkdir()
+    (folder / "cases.csv").write_text("yesterday's")
+
+    def export(name, run="last"):
+        result = project("runs", "export", run, "--to", folder / name)
+        return result.code, result["error"]
+
+    assert export("cases.csv") == (
+        1,
+        f"{folder / 'cases.csv'} could not be written: No space left on device. Nothing was changed.",
+    )
+    assert export("cases.pdf") == (2, "cases.pdf: the file's name must end in .csv, .xlsx or .jsonl.")
+    assert "No such file" in export("absent/cases.xlsx")[1]
+    assert "There is no run" in export("cases.xlsx", run="nope")[1]
+    assert {file.name: file.read_text() for file in folder.iterdir()} == {"cases.csv": "yesterday's"}
+
+
+def test_a_withheld_draft_is_in_no_export(desk, project, tmp_path):
+    project.write("checks/never.yaml", {"type": "rule", "rule": "false", "message": "Not verified."})
+    project.agent("clerk", output={"type": "object"}, checks={"draft": ["never"]})
+    project("lock")
+    desk.model.on("clerk", handoff("WITHHELD", {"finding": "WITHHELD"}))
+    desk.run()
+    for name in ("out.csv", "out.jsonl"):
+        project("runs", "export", "last", "--to", tmp_path / name)
+        text = (tmp_path / name).read_text()
+        assert "Not verified." in text and "WITHHELD" not in text
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1", "\t=1", "＝1+1"])
+def test_text_that_starts_like_a_formula_stays_text(text):
+    assert read_csv(written(".csv", {"note": text}))[0]["s.note"] == "'" + text
+    cell = read_xlsx(written(".xlsx", {"note": text}))[0]["s.note"]
+    assert (cell.value, cell.data_type, cell.quotePrefix) == (text, "s", True)
+
+
+def test_xlsx_holds_what_excel_would_refuse_or_change():
+    output = {"control": "a\x00\x1bb\uffff", "long": "😀" * 20_000, "error": "#N/A", "big": 2**60, "escape": "_x0041_"}
+    data = written(".xlsx", output)
+    [row] = read_xlsx(data)
+    assert row["s.control"].value == "a\ufffd\ufffdb\ufffd"
+    assert row["s.long"].value.endswith(sheets.CUT) and len(row["s.long"].value.encode("utf-16-le")) <= 2 * 32_767
+    assert [(row[name].value, row[name].data_type) for name in ("s.error", "s.big")] == [
+        ("#N/A", "s"),
+        (str(2**60), "s"),
+    ]
+    assert b"_x005F_x0041_" in zipfile.ZipFile(io.BytesIO(data)).read("xl/worksheets/sheet1.xml")
+
+
+def test_an_output_that_is_keyed_by_data_goes_into_one_column():
+    rows = read_csv(written(".csv", *({f"claim {number}": number} for number in range(150))))
+    assert [json.loads(row["s (output)"]) for row in rows] == [{f"claim {number}": number} for number in range(150)]
+    assert len(rows[0]) < 12
+
+
+@pytest.mark.parametrize("suffix", exports.FORMATS)
+def test_memory_does_not_grow_with_the_number_of_cases(suffix, tmp_path):
+    def peak(count):
+        tracemalloc.start()
+        try:
+            with (tmp_path / "out").open("wb") as file:
+                exports.write((case(n, {"text": f"{n}" * 2000}) for n in range(count)), suffix, file)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(100) + 500_000 > peak(600)  # the cases that are added hold 3 MB
