@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import openpyxl
+import pytest
+
+from casework.examples.invoices import purchasing
+from casework.examples.invoices.__main__ import RUN, make_project
+
+
+@pytest.fixture
+def service(project):
+    with purchasing.serving() as service:
+        make_project(project.folder, service.url)
+        yield service
+
+
+def paid(service):
+    return {payment["invoice"]: payment["amount"] for payment in service.payments.values()}
+
+
+def test_the_example_runs_from_manifest_to_export_and_says_that_its_model_is_a_stand_in(tmp_path):
+    command = [sys.executable, "-m", "casework.examples.invoices", "my invoices"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env={})
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    assert "stand-in" in ran.stdout
+
+    header, *rows = openpyxl.load_workbook(tmp_path / "my invoices/results.xlsx").active.values
+    found = {row[0]: (row[header.index("outcome")], row[header.index("match.problems")]) for row in rows}
+    assert found == {
+        "0001": ("scheduled", None),
+        "0002": ("scheduled", None),
+        "0003": (
+            "held",
+            "CHAIR-T2 is billed at 199.00, and was ordered at 189.00; 12 of CHAIR-T2 are billed, and 10 were received",
+        ),
+        "0004": ("held", "the lines add up to 172.50, and the total says 272.50"),
+        "0005": ("held", "there is no order PO-7999"),
+    }
+
+    again = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env={})
+    assert again.returncode == 2
+    assert "is not empty" in again.stderr
+
+
+def test_a_large_invoice_is_paid_once_and_only_after_two_other_people_approve(project, service):
+    assert project(*RUN).code == 3
+    [approval] = project("approvals", "list").json
+
+    def approve(name):
+        return project("approvals", "approve", approval["id"], "--as", name).code
+
+    assert [approve("clerk"), approve("controller"), approve("controller")] == [1, 0, 1]
+    assert paid(service) == {"EP-311": 349.7}
+    assert approve("treasurer") == 0
+    assert paid(service) == {"EP-311": 349.7, "EC-88": 10228.0}
+
+    service.payments.clear()
+    assert project(*RUN)["status"] == "completed"
+    assert paid(service) == {}
+
+
+def test_its_scenarios_need_no_service_and_catch_a_weakened_approval_rule(project, service):
+    (project.folder / ".env").unlink()
+    policy = project.folder / "policy.yaml"
+    assert project("test").code == 0
+
+    policy.write_text(policy.read_text().replace("approvers: 2", "approvers: 1"))
+
+    assert project("test", "large-invoice-needs-two")[0]["failures"] == ["`size(approvals[0].by) == 2` is false."]
+    assert paid(service) == {}
