@@ -48,6 +48,11 @@ class ScriptedToolset:
             return await self.real.toolset.call(tool, args, context)
         return Asserted(NOT_SENT) if delegates or self.name == "shell" else NOT_SENT
 
+    async def rejoin(self, call_id: str, args: JsonObject) -> bool:
+        """A child that really runs can be asked how it stands, as it can outside a scenario."""
+        rejoin = getattr(self.real.toolset, "rejoin", None)
+        return bool(rejoin and f"{self.name}.run" not in self.script.tools and await rejoin(call_id, args))
+
     def _result(self, name: str, args: JsonObject, case: str | None) -> ScriptedResult | None:
         """Of those that fit a call most closely, the same call again gets the next, and then the last for ever."""
         fitting = [r for r in self.script.tools.get(name, ()) if r.case in (None, case) and has_args(args, r.args)]
@@ -67,6 +72,10 @@ def with_script(name: str, source: Source, script: Script, state: State) -> Sour
 
 def has_args(args: JsonObject, wanted: JsonObject) -> bool:
     return all(args.get(name) == value for name, value in wanted.items())
+
+
+def _is_about(about: JsonObject, call: JsonObject) -> bool:
+    return about.get("tool") in (None, call["tool"]) and has_args(call["args"], about.get("args") or {})
 
 
 def _closeness(result: ScriptedResult) -> tuple[int, bool]:
@@ -101,7 +110,7 @@ class Recording:
     async def reply(self, request: ModelRequest) -> ModelReply:
         replies = self.replies[self.index :]
         if any(reply.about for reply in self.replies) and (call := json.loads(request.task).get("call")):
-            replies = tuple(reply for reply in self.replies if reply.about == call) or replies
+            replies = tuple(reply for reply in self.replies if reply.about and _is_about(reply.about, call)) or replies
         if not replies:
             raise BadRequest(RAN_OUT)
         message = AssistantMessage(replies[0].text, tuple(ToolCall(c.name, c.args) for c in replies[0].calls))

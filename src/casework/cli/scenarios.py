@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from casework.cli.invocation import Invocation
+from casework.cli.runs import Run
 from casework.errors import UsageError
 from casework.values import JsonObject, dumps
 
 app = typer.Typer()
+saving = typer.Typer(help="Turn a run or a case into a test.", no_args_is_help=True)
+app.add_typer(saving, name="scenarios")
 
 
 @app.command()
@@ -49,6 +52,34 @@ def test(
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(report(results))
     raise typer.Exit(1 if failed else 0)
+
+
+@saving.command()
+def save(
+    context: typer.Context,
+    run: Run,
+    name: str,
+    case: Annotated[str | None, typer.Option(help="Save this case alone.")] = None,
+    reveal: Annotated[bool, typer.Option("--reveal", help="Also save what checks withheld. This is audited.")] = False,
+) -> None:
+    """Save a run or a case as scenarios/NAME.yaml, with its inputs, tool results and replies."""
+    from casework.cli.display import count, say
+    from casework.definitions.folder import require_project
+    from casework.service import recording
+
+    def show(saved: JsonObject) -> None:
+        inputs = f", with {count(len(saved['files']), 'input file')} beside it" if saved["files"] else ""
+        say(f"Saved {saved['file']}{inputs}.")
+        for line in (saved["warning"], *saved["notes"]):
+            say(line, "yellow")
+        say(f"Next: {invocation.command} test {name}")
+
+    invocation = Invocation.of(context)
+    require_project(invocation.folder)
+    saved = invocation.use(recording.save, run, name, case=case, reveal=reveal)
+    if invocation.json:
+        typer.echo(saved["warning"], err=True)
+    invocation.show(saved, show)
 
 
 def _lines(result: JsonObject) -> list[tuple[str, str]]:

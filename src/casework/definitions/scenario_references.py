@@ -24,7 +24,7 @@ def problems(scenario: Scenario, source: Source, release: Release, tools: Mappin
 
 def fanouts(steps: tuple[Step, ...], outer: str = "") -> dict[str, ForEach]:
     """A workflow's own `for_each` steps. One inside another is `outer/inner`."""
-    found = {}
+    found: dict[str, ForEach] = {}
     for step in steps:
         if isinstance(step, ForEach):
             found |= {outer + step.id: step, **fanouts(step.steps, f"{outer}{step.id}/")}

@@ -32,7 +32,7 @@ from casework.store.store import stream_row
 from casework.store.tables import streams
 from casework.values import JsonObject
 
-_RECEIPT = {"args": {}, "outcome": "ok", "data": None, "error": None, "origin": "observed"}
+_RECEIPT: JsonObject = {"args": {}, "outcome": "ok", "data": None, "error": None, "origin": "observed"}
 
 
 class Unplayed(CaseworkError):

@@ -98,7 +98,7 @@ def _absent_files(folder: Path, scenario: Scenario, source: Source) -> Iterator[
         named += [(("workflow", "cases", index, "files"), case.files) for index, case in enumerate(given.cases)]
         named += [
             (("workflow", "input"), given.input),
-            (("workflow", "case", "files"), given.case and given.case.files),
+            (("workflow", "case", "files"), given.case.files if given.case else None),
         ]
     for route, path in named:
         if path and not _locate(folder, path).exists():
@@ -128,7 +128,8 @@ def _changes(scenario: Scenario, release: Release) -> dict[str, str]:
 def _result(name: str, scenario: Scenario, release: Release, attempts: list[Attempt], manner: Manner) -> JsonObject:
     failed = [attempt for attempt in attempts if attempt.failures]
     failures = list(dict.fromkeys(failure for attempt in failed for failure in attempt.failures))
-    replayed, notes = bool(scenario.replies) and not manner.live and manner.model is None, []
+    replayed = bool(scenario.replies) and not manner.live and manner.model is None
+    notes: list[str] = []
     if changed := _changes(scenario, release):
         listed = ", ".join(f"{path} ({how})" for path, how in changed.items())
         (failures if manner.strict else notes).append(f"The configuration is not the one that was saved: {listed}.")
