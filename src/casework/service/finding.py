@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from casework.errors import NotFound
 from casework.service.deployment import Acting
-from casework.store.store import Row, Store
+from casework.store.store import Row, Store, stream_row
 from casework.store.tables import streams
 
 
@@ -24,6 +24,13 @@ def find_run(connection: sa.Connection, acting: Acting, run: str) -> Row:
 
 def cases_of(run: str) -> sa.ColumnElement[bool]:
     return sa.and_(streams.c.parent == run, streams.c.kind == "case", streams.c.status != "staged")
+
+
+def case_around(connection: sa.Connection, row: Row) -> Row:
+    """The case that a stream works for, since a child run's business is its case's. Outside any, its root."""
+    while row.kind != "case" and row.parent:
+        row = stream_row(connection, row.parent)
+    return row
 
 
 def find_case(connection: sa.Connection, store: Store, acting: Acting, run: str, case: str) -> Row:

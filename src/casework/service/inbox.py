@@ -10,6 +10,7 @@ from casework.errors import NotFound, Tampered
 from casework.governance import approvals, effects
 from casework.orchestration import summaries
 from casework.service.deployment import Acting, Deployment
+from casework.service.finding import case_around
 from casework.service.views import timestamp
 from casework.store import tables
 from casework.store.entries import ApprovalDecided, EffectResolved
@@ -27,9 +28,8 @@ async def _waiting(
     """Oldest first, each with where it belongs. One that was altered says so, and hides none of the others."""
 
     def item(connection: sa.Connection, row: Row) -> JsonObject:
-        owner = case = stream_row(connection, row.stream)
-        while case.kind != "case" and case.parent:  # a child run's approval is its case's business
-            case = stream_row(connection, case.parent)
+        owner = stream_row(connection, row.stream)
+        case = case_around(connection, owner)
         name = summaries.label(store.keys(connection, acting.organization), case.name)
         place = {"id": row.id, "run": case.run if case.kind == "case" else owner.run, "case": name}
         try:

@@ -8,7 +8,7 @@ from casework.errors import Tampered
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import ENDED, halted
 from casework.service.deployment import Acting, Deployment
-from casework.service.finding import cases_of, find_run, runs_of
+from casework.service.finding import case_around, cases_of, find_run, runs_of
 from casework.store.journal import Journal
 from casework.store.store import Row, Store
 from casework.store.tables import charges, streams
@@ -104,7 +104,7 @@ def _unsent(connection: sa.Connection, store: Store, run: Row) -> list[JsonObjec
     keys = store.keys(connection, run.organization)
     rows = connection.execute(streams.select().filter_by(root=run.root).order_by(streams.c.created_at)).all()
     return [
-        {"case": keys.unlabel(row.name), **call}
+        {"case": keys.unlabel(case_around(connection, row).name), **call}
         for row in rows
         for call in summaries.unseal(connection, store, row).get("not_sent", ())
     ]
