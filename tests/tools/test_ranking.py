@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from casework.tools.base import Tool
-from casework.tools.ranking import Index, rank
+from casework.tools.ranking import Index
 from casework.tools.tool_search import ToolIndex
 
 DOCUMENTS = {
@@ -15,6 +15,10 @@ DOCUMENTS = {
     "japanese": "請求書が必要です",
     "damaged": "\ud800 \0 scanned",
 }
+
+
+def rank(query, documents, limit):
+    return Index(documents).search(query, limit)
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,8 @@ def opening(leg: Leg, configuration: Configuration, task: str, last_section: Han
         "Input files": _within(inputs[:FILES_LISTED] + more, room, workspace, "inputs"),
     }
     parts += ["\n".join([f"## {title}", *body]) for title, body in sections.items() if body]
+    if "shell.run" in configuration.toolbox.loaded or "shell.run" in configuration.toolbox.deferred:
+        parts.append(f"This step's folder is {workspace.step}/. Only what a shell command writes there is kept.")
     earlier = _conversation(leg, configuration.window // 4)
     if left_out := leg.earlier_turns[: len(leg.earlier_turns) - len(earlier) // 2]:
         text = "\n".join(dumps({"asked": asked, "answered": answered}) for asked, answered in left_out)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from casework.agents.leg import Leg
 from casework.definitions.toolset import AgentDefinition
-from casework.errors import ToolError
+from casework.errors import ToolError, UsageError
 from casework.orchestration.children import FINAL
 from casework.store.entries import ChildStarted
 from casework.store.pauses import Pause
@@ -60,7 +60,10 @@ class RemoteTasks:
     async def _agent(self) -> AsyncIterator["RemoteAgent"]:
         from casework.tools.a2a import RemoteAgent
 
-        agent = RemoteAgent(self.leg.equipment.setup.fill(self.definition.a2a_url) or "")
+        try:
+            agent = RemoteAgent(self.leg.equipment.setup.fill(self.definition.a2a_url) or "")
+        except UsageError as error:  # nothing was sent, so the outcome is not unknown
+            raise ToolError(str(error)) from None
         try:
             await asyncio.to_thread(importlib.import_module, "a2a.client")  # slow enough to hold up other legs
             yield agent

@@ -54,11 +54,6 @@ class Index:
         return [self._keys[row] for (row,) in rows]
 
 
-def rank(query: str, documents: Mapping[str, str], limit: int) -> list[str]:
-    """Search once. Keep an Index to search the same texts again."""
-    return Index(documents).search(query, limit)
-
-
 def stems(texts: Sequence[str]) -> list[list[str]]:
     """Each text's words, as an Index would hold them."""
     found: list[list[str]] = [[] for _ in texts]
