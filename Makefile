@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv is taken from the PATH, or else installed into a folder of its own.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint chaos
 
 install: .venv/.installed
 
@@ -23,3 +23,6 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: install
+	$(BIN)/python benchmarks/chaos.py

@@ -77,6 +77,8 @@ class LegRunner:
         self._store, self._orphan_seconds = scheduler.store, orphan_seconds
         self._frames = Frames()
         self.running: dict[asyncio.Task[object], Running] = {}
+        self.given_up: set[str] = set()
+        """Legs that were so long in starting that others replace them. If they do start, they must do nothing."""
         self.troubles = Troubles()
 
     @property
@@ -87,7 +89,7 @@ class LegRunner:
     async def run(self, stream: str, leg: str) -> None:
         """Never raises. A leg that ends without parking its stream leaves it for the sweeper."""
         task = asyncio.current_task()
-        if task is None or self._runtime.stopping.is_set():
+        if task is None or self._runtime.stopping.is_set() or leg in self.given_up:
             return
         running = self.running[task] = Running(leg)
         try:

@@ -26,7 +26,7 @@ from casework.store.tables import fanouts, streams
 SWEEP_SECONDS = 0.25
 STRANDED_EVERY = 4  # sweeps
 TIDY_EVERY = 40
-STUCK_SECONDS = 3
+STUCK_SECONDS = 10
 GRACE_SECONDS = 20
 LOST_LEASE = 75  # exit code
 
@@ -191,7 +191,9 @@ class Worker:
         now, running = time.monotonic(), {running.leg for running in self.legs.running.values()}
         idle = (leg for leg, by in legs.items() if by == self.id and leg not in running)
         self._idle_legs = {leg: self._idle_legs.get(leg, now) for leg in idle}
-        await self._queue.forget([leg for leg, since in self._idle_legs.items() if now - since > STUCK_SECONDS])
+        stuck = [leg for leg, since in self._idle_legs.items() if now - since > STUCK_SECONDS]
+        self.legs.given_up.update(stuck)
+        await self._queue.forget(stuck)
 
     async def _admit_waiting(self) -> None:
         """Admit the cases that a raised limit has made room for."""

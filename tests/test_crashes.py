@@ -1,0 +1,297 @@
+"""Guarantees 22 and 23: what is left after a process dies or freezes at the worst moment."""
+
+import asyncio
+import random
+import signal
+import threading
+from collections import Counter
+
+import psycopg
+import pytest
+
+from casework.service.deployment import Deployment
+from casework.store import chain
+from casework.store.entries import Claimed
+from casework.store.journal import Journal
+from casework.store.pauses import Fenced
+from support.processes import ALLOW, RUN, TOOLS, WORK, Office, wait_for
+
+STOP_AT_EACH_APPEND = """
+import asyncio
+import os
+
+from casework.store.journal import Journal
+
+append = Journal.append
+
+
+async def stop_at(journal, point):
+    state = journal.state
+    if state.opened.case and state.opened.case.id == point:
+        calls = [call.receipt for call in state.calls.values() if call.receipt]
+        committed = [[r.tool.removeprefix("office."), r.args["document"]] for r in calls if "document" in r.args]
+        turns = sum(len(step.turns) for step in state.steps.values())
+        await asyncio.to_thread(tell, "stopped", point, committed=committed, turns=turns)
+        await asyncio.Event().wait()
+
+
+async def append_or_stop(journal, *entries, **more):
+    async with vars(journal).setdefault("one_at_a_time", asyncio.Lock()):
+        journal.appends = getattr(journal, "appends", 0) + 1
+        await stop_at(journal, f"before-{journal.appends}")
+        await append(journal, *entries, **more)
+        await stop_at(journal, f"after-{journal.appends}")
+
+
+if os.environ.pop("FAULTY", None):  # once, though the module is loaded to validate it and again to run
+    Journal.append = append_or_stop
+"""
+
+FREEZE_ONCE_AN_INTENT_IS_COMMITTED = """
+import os
+import signal
+import threading
+
+from casework.store import chain
+from casework.store.database import Database
+
+insert, transact, write_now = chain.insert, Database._transact, Database.write_now
+here, froze = threading.local(), threading.Event()
+
+
+def insert_and_note(connection, rows):
+    here.intended = any(row["kind"] == "EffectIntended" for row in rows)
+    insert(connection, rows)
+
+
+def transact_and_freeze(*arguments, **more):
+    here.intended = False
+    result = transact(*arguments, **more)
+    if here.intended:
+        froze.set()
+        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+    return result
+
+
+def renew_late(*arguments):
+    # The lease's own thread would usually end the process first, and hide what the leg does on waking.
+    return threading.Event().wait() if froze.is_set() else write_now(*arguments)
+
+
+if os.environ.pop("FAULTY", None):
+    chain.insert, Database._transact, Database.write_now = insert_and_note, transact_and_freeze, renew_late
+"""
+
+
+@pytest.fixture
+def office(project):
+    with Office(project) as office:
+        yield office
+
+
+@pytest.fixture
+def on_postgres(project, postgres_url):
+    project.env |= {"CASEWORK_DATABASE_URL": postgres_url, "CASEWORK_KEY": "k" * 32}
+
+
+def statuses(run):
+    return Counter(case["status"] for case in run["cases"])
+
+
+def test_a_case_killed_at_any_append_ends_the_same_and_repeats_nothing(either_database, office, project):
+    seeded = random.Random(either_database)
+    calls = [(f"office__{tool}", {"document": name}) for tool in ("lookup", "send") for name in ("bill", "form")]
+    calls.append(("files__write", {"path": "notes.txt", "content": "Two are missing."}))
+    seeded.shuffle(calls)
+    cut = seeded.randrange(1, len(calls))
+    office.script = [calls[:cut], calls[cut:], "Asked."]
+    project.write("tools/office.py", TOOLS + STOP_AT_EACH_APPEND)
+    project.agent("clerk", tools=["office.*", "files.*"])
+    points = [f"{side}-{number}" for number in range(1, 25) for side in ("before", "after")]
+    receipt = {"id": "receipt", "tool": "office.send", "args": {"document": "receipt"}}
+    office.batch(points, WORK, receipt, concurrency=len(points), outcome="steps.work.summary")
+
+    def stopped_or_ended():
+        ended = office.sql("SELECT position FROM casework_streams WHERE status = 'completed'")
+        return {points[at] for (at,) in ended} | {stop["case"] for stop in office.calls("stopped")} == set(points)
+
+    process = office.spawn(*RUN, FAULTY="1")
+    wait_for(lambda: office.calls("send", document="receipt", case=points[-1]))
+    wait_for(stopped_or_ended)
+    process.crash()
+    stops = office.calls("stopped")
+    assert 30 < len(stops) < len(points), "the last cases must outlast every append, to be the reference"
+
+    assert project("runs", "resume", "last").code == 3
+    unknown = {(e["case"], e["args"]["document"]) for e in project("effects", "list").json}
+    arrived = {(call["case"], call["document"]) for call in office.calls("send")}
+    assert unknown & arrived and unknown - arrived, "writes that did and did not happen must both be unknown"
+    office.resolve_truthfully()
+
+    run = project("runs", "show", "last")
+    results = {case["id"]: (case["status"], case["outcome"], case["steps"]["work"]["summary"]) for case in run["cases"]}
+    assert (run["status"], results) == ("completed", dict.fromkeys(points, ("completed", "Asked.", "Asked.")))
+    sent = Counter((call["case"], call["document"]) for call in office.calls("send"))
+    assert sent == {(point, document): 1 for point in points for document in ("bill", "form", "receipt")}
+    for stop in stops:
+        for tool, document in stop["committed"]:
+            assert len(office.calls(tool, case=stop["case"], document=document)) == 1, stop
+        for turn in range(stop["turns"]):
+            assert len(office.calls("model", case=stop["case"], turn=turn)) == 1, stop
+
+
+def test_a_killed_workers_cases_are_taken_over_and_its_write_is_not_sent_again(either_database, office, project):
+    office.batch(3)
+    office.hold(lambda call: (call["case"], call["what"]) in {("1", "send"), ("2", "lookup"), ("3", "model")})
+    [first] = office.workers(1)
+
+    def kill_it():
+        wait_for(lambda: len(office.held) == 3)
+        office.workers(1)
+        first.crash()
+        office.release()
+
+    with office.meanwhile(kill_it):
+        run = project(*RUN)
+
+    assert [case["status"] for case in run["cases"]] == ["paused", "completed", "completed"]
+    assert [effect["case"] for effect in project("effects", "list").json] == ["1"]
+    assert project("runs", "retry", "last").code == 3
+    assert office.resolve_truthfully() == 1
+    assert project("runs", "show", "last")["status"] == "completed"
+    assert office.sent == ["1", "2", "3"]
+
+
+def test_a_frozen_worker_that_wakes_records_nothing_and_starts_no_effect(on_postgres, office, project):
+    project.write("tools/office.py", TOOLS + FREEZE_ONCE_AN_INTENT_IS_COMMITTED)
+    project.env["CASEWORK_LEASE_SECONDS"] = "2"
+    office.batch(2)
+    office.hold(lambda call: (call["case"], call.get("turn")) == ("2", 1) and call["pid"] == frozen.pid)
+    office.during = lambda call: call["case"] == "1" and wait_for(lambda: office.held)
+    [frozen] = office.workers(1, FAULTY="1")
+
+    run = project(*RUN)  # when the only worker's lease lapses, the command takes its place
+
+    assert [case["status"] for case in run["cases"]] == ["paused", "completed"]
+    entries = office.sql("SELECT count(*) FROM casework_entries")
+    office.release()
+    frozen.send_signal(signal.SIGCONT)
+    assert frozen.finished().code == 75
+    assert "another worker has taken over" in frozen.said
+    assert office.sql("SELECT count(*) FROM casework_entries") == entries
+    assert office.sent == ["2"]
+
+
+def test_legs_of_a_worker_whose_lease_is_already_gone_are_recovered(office, project):
+    office.hold(lambda call: True)
+    process = office.spawn(*RUN)
+    wait_for(lambda: office.held)
+    process.crash()
+    office.sql("DELETE FROM casework_leases")
+    office.release()
+
+    assert project("runs", "resume", "last").code == 0
+
+
+def test_work_orphaned_for_too_long_fails_until_a_person_retries_it(office, project):
+    project.policy(ALLOW, {**ALLOW, "effect": "approval", "group": "leads", "when": "case.id == '1'"})
+    office.batch(2, concurrency=1)
+    office.hold(lambda call: call["case"] == "2")
+    process = office.spawn(*RUN)
+    wait_for(lambda: office.held)
+    process.crash()
+    office.release()
+    project.env["CASEWORK_ORPHAN_SECONDS"] = "0.001"
+
+    paused, orphan = project("runs", "resume", "last")["cases"]
+
+    assert (paused["status"], orphan["status"], office.sent) == ("paused", "failed", [])
+    assert "runs retry" in orphan["error"]
+    project.policy(ALLOW)
+    while pending := project("approvals", "list").json:
+        project("approvals", "approve", pending[0]["id"])  # a pause has no age limit
+    assert project("runs", "retry", "last").code == 0
+    assert office.sent == ["1", "2"]
+
+
+def with_journals(office, act):
+    """Act on the one case's journal, as owners would."""
+
+    async def opened():
+        [(case,)] = office.sql("SELECT id FROM casework_streams WHERE kind = 'case'")
+        async with Deployment.open(office.project.folder, office.project.env) as deployment:
+            await act(lambda: Journal.load(deployment.store, case))
+
+    asyncio.run(opened())
+
+
+@pytest.fixture
+def paused(office, project):
+    project.policy(ALLOW, {"subject": "organization", "target": "tokens", "effect": "cap", "tokens": 0, "per": "case"})
+    assert project(*RUN).code == 3
+    project.policy(ALLOW)
+    return office
+
+
+def test_a_claim_fences_the_former_owner(either_database, paused):
+    async def act(load):
+        former, new = await load(), await load()
+        await new.append(Claimed(worker="new"))
+        with pytest.raises(Fenced):
+            await former.append(Claimed(worker="former"))
+
+    with_journals(paused, act)
+
+
+def test_an_owner_whose_append_meets_a_deadline_can_still_append(paused):
+    async def act(load):
+        journal, go = await load(), threading.Event()
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(journal.append(Claimed(worker="one"), also=lambda _: go.wait()), 0.2)
+        go.set()
+        await journal.append(Claimed(worker="two"))
+        assert (await load()).fruitless_owners == {"one", "two"}
+
+    with_journals(paused, act)
+
+
+def test_a_case_that_five_workers_died_on_is_paused_and_can_be_resumed(paused, project):
+    async def act(load):
+        await (await load()).append(*(Claimed(worker=f"dead-{number}") for number in range(5)))
+
+    with_journals(paused, act)
+
+    [case] = project("runs", "resume", "last")["cases"]
+    assert (case["status"], paused.heard) == ("paused", [])
+    assert "5 workers in a row died" in case["waiting"]
+    assert project("runs", "resume", "last").code == 0
+
+
+def test_a_commit_whose_answer_is_lost_leaves_nothing_unknown(on_postgres, office, project, monkeypatch):
+    insert, commit, here, tried = chain.insert, psycopg.Connection.commit, threading.local(), set()
+
+    def note(connection, rows):
+        insert(connection, rows)
+        here.first_try = rows[0]["seq"] > 1 and rows[0]["mac"] not in tried and rows[0]["stream"]
+        tried.add(rows[0]["mac"])
+
+    def lose_the_answer(connection):
+        stream, here.first_try = getattr(here, "first_try", False), False
+        if not stream:
+            return commit(connection)
+        if stream == first_case():  # its commits go through, and the others' do not
+            commit(connection)
+        connection.close()
+        raise psycopg.OperationalError("server closed the connection unexpectedly")
+
+    def first_case():
+        return office.sql("SELECT id FROM casework_streams WHERE kind = 'case' AND position = 0")[0][0]
+
+    monkeypatch.setattr(chain, "insert", note)
+    monkeypatch.setattr(psycopg.Connection, "commit", lose_the_answer)
+    office.batch(2)
+
+    run = project(*RUN)
+
+    assert (run.code, statuses(run), office.sent) == (0, {"completed": 2}, ["1", "2"]), run
+    assert len(office.calls("model")) == 6

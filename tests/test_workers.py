@@ -1,0 +1,189 @@
+"""Workers and commands side by side, and the orderly ways to stop."""
+
+import asyncio
+import os
+import signal
+import threading
+
+import pytest
+
+from casework.orchestration import legs, queue, worker
+from support.http_server import until
+from support.processes import ALLOW, RUN, WORK, Office, wait_for
+
+ASK_FIRST = {"subject": "organization", "target": "tool:office.send", "effect": "approval", "group": "leads"}
+
+
+@pytest.fixture
+def office(project):
+    with Office(project) as office:
+        yield office
+
+
+def statuses(run):
+    return [case["status"] for case in run["cases"]]
+
+
+def test_a_pause_holds_no_thread_leg_or_slot_and_survives_a_restart(either_database, office, project):
+    project.policy(ALLOW, ASK_FIRST | {"when": "case.id != '13'"})
+    office.batch(13, concurrency=1)
+    seen = {}
+
+    def look(call):
+        if call["what"] == "lookup" and call["case"] in ("2", "13"):
+            threads = [thread for thread in threading.enumerate() if thread.name == "casework-call"]
+            seen[call["case"]] = len(threads), office.sql("SELECT count(*) FROM casework_streams WHERE leg IS NOT NULL")
+
+    office.during = look
+
+    assert statuses(project(*RUN)) == ["paused"] * 12 + ["completed"]
+
+    assert seen["13"][1] == [(1,)] and seen["13"][0] <= seen["2"][0] + 1
+    first = project("approvals", "list")[0]
+    assert office.spawn("approvals", "approve", first["id"]).finished().code == 0
+    assert (office.sent, len(office.calls("lookup", case="1"))) == (["1", "13"], 1)
+
+
+def test_a_worker_needs_no_folder_and_stops_on_sigterm_without_losing_a_call(either_database, office, project):
+    office.batch(2)
+    office.hold(lambda call: call["what"] == "send")
+    [standing] = office.workers(1)
+
+    def stop_it():
+        wait_for(lambda: len(office.held) == 2)
+        assert office.sql("SELECT pid FROM casework_leases") == [(standing.pid,)], "the command must only watch"
+        standing.terminate()
+        wait_for(lambda: "worker stopping" in standing.said)
+        office.release()
+
+    with office.meanwhile(stop_it):
+        run = project(*RUN)
+
+    assert (standing.finished().code, run.code, office.sent) == (0, 0, ["1", "2"])
+    assert {call["pid"] for call in office.heard if call.get("turn") != 2} == {standing.pid}
+    assert [call["pid"] for call in office.calls("model", turn=2)] == [os.getpid()] * 2
+
+
+def test_two_first_commands_at_once_share_one_database(either_database, office):
+    office.batch(12, concurrency=4)
+
+    runs = [command.finished() for command in [office.spawn(*RUN), office.spawn(*RUN)]]
+
+    assert [(run.code, run.err) for run in runs] == [(0, "")] * 2
+    assert office.sent == sorted([str(number) for number in range(1, 13)] * 2)
+    assert len(office.calls("model")) == 2 * 12 * 3
+
+
+def test_ctrl_c_says_how_to_resume_and_no_other_command_takes_the_run_up(office, project):
+    office.batch(4, concurrency=2)
+    office.hold(lambda call: call["what"] == "send")
+    command = office.spawn(*RUN, CASEWORK_LOG="info")
+    wait_for(lambda: len(office.held) == 2)
+
+    command.send_signal(signal.SIGINT)
+    wait_for(lambda: "worker stopping" in command.said)
+    office.release()
+
+    stopped, run = command.finished(), project("runs", "show", "last")
+    assert (stopped.code, run["status"]) == (130, "paused")
+    assert f"runs resume {run['id']}" in stopped.err and "Traceback" not in stopped.err
+    office.batch(["other"])
+    assert project(*RUN).code == 0
+    assert office.sent == ["1", "2", "other"]
+    assert project("runs", "resume", run["id"]).code == 0
+    assert office.sent == ["1", "2", "3", "4", "other"]
+
+
+def test_a_stop_cuts_a_model_call_short_but_waits_for_a_write(office, project, monkeypatch):
+    monkeypatch.setattr(worker, "GRACE_SECONDS", 0)
+    office.batch(2)
+    office.hold(lambda call: (call["case"], call["what"]) in {("1", "send"), ("2", "model")})
+    receipts = "SELECT count(*) FROM casework_entries WHERE kind = 'Receipt'"
+    drain, draining = worker.Worker._drain, threading.Event()
+
+    async def drain_and_say(self):
+        asyncio.get_running_loop().call_later(0.5, draining.set)
+        await drain(self)
+
+    def interrupt():
+        wait_for(lambda: len(office.held) == 2)
+        os.kill(os.getpid(), signal.SIGINT)
+        draining.wait(30)
+        office.release()
+
+    monkeypatch.setattr(worker.Worker, "_drain", drain_and_say)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        with office.meanwhile(interrupt):
+            assert project(*RUN).code == 130
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+    assert office.sql(receipts) == [(2,)]
+    assert (project("runs", "resume", "last").code, office.sent) == (0, ["1", "2"])
+    assert len(office.calls("model", case="2", turn=0)) == 2
+
+
+def test_cancel_records_calls_in_flight_and_starts_no_more_in_children_either(either_database, office, project):
+    project.write("tools/helper.yaml", {"type": "agent", "agent": "clerk"})
+    project.policy(ALLOW, {**ALLOW, "target": "tool:helper.run"})
+    office.batch(6, {"id": "ask", "tool": "helper.run", "args": {"task": "${case.id}"}}, concurrency=2)
+    office.hold(lambda call: (call["case"], call["what"], call.get("turn")) in {("1", "send", None), ("2", "model", 1)})
+    command = office.spawn(*RUN)
+    wait_for(lambda: len(office.held) == 2)
+
+    def let_go():
+        wait_for(lambda: office.sql("SELECT 1 FROM casework_signals WHERE kind = 'Cancelled'"))
+        office.release()
+
+    with office.meanwhile(let_go):
+        cancelled = project("runs", "cancel", "last")
+
+    assert (cancelled.code, cancelled["status"], statuses(cancelled)) == (0, "cancelled", ["cancelled"] * 6)
+    assert [run["status"] for run in project("runs", "list").json] == ["cancelled"] * 3
+    assert (command.finished().code, office.sent, project("effects", "list").json) == (1, ["1"], [])
+    assert office.sql("SELECT status FROM casework_effects") == [("done",)]
+
+
+def test_short_commands_leave_no_finished_legs_behind(either_database, office, project, monkeypatch):
+    monkeypatch.setattr(queue, "FORGET_AT_ONCE", 2)
+    office.batch(5, WORK)
+
+    assert project(*RUN).code == 0
+
+    assert office.sql("SELECT status FROM LEGS") == []
+
+
+def test_a_leg_whose_end_could_not_be_recorded_does_not_hold_up_its_stream(office, project, monkeypatch):
+    from dbos._sys_db import SystemDatabase
+
+    record, failures = SystemDatabase.update_workflow_outcome, [OSError("No space left on device")]
+
+    def fail_once(*arguments, **more):
+        if failures:
+            raise failures.pop()
+        return record(*arguments, **more)
+
+    monkeypatch.setattr(SystemDatabase, "update_workflow_outcome", fail_once)
+    monkeypatch.setattr(worker, "STUCK_SECONDS", 0.1)
+
+    assert (project(*RUN).code, failures) == (0, [])
+
+
+def test_a_leg_that_starts_after_it_was_given_up_does_nothing(office, project, monkeypatch):
+    run, late = legs.LegRunner.run, []
+
+    async def start_late(self, stream, leg):
+        if stream.startswith("case") and not late:
+            late.append(leg)
+            await until(lambda: leg in self.given_up)
+            await run(self, stream, leg)
+            late.append(len(office.heard))
+        else:
+            await run(self, stream, leg)
+
+    monkeypatch.setattr(legs.LegRunner, "run", start_late)
+    monkeypatch.setattr(worker, "STUCK_SECONDS", 0.1)
+
+    assert (project(*RUN).code, late[1], len(office.calls("model"))) == (0, 0, 3)
