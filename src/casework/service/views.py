@@ -82,12 +82,12 @@ def _run(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
 NO_COST: JsonObject = {"usd": 0.0, "tokens": 0}
 
 
-def costs(connection: sa.Connection, root: str, home: str | None = None) -> dict[str | None, JsonObject]:
+def costs(connection: sa.Connection, root: str, *homes: str) -> dict[str | None, JsonObject]:
     """By case, with the run's own steps under None. `usd` is null where a model had no price."""
     unpriced = sa.func.count() - sa.func.count(charges.c.micro_usd)
     query = sa.select(charges.c.home, sa.func.sum(charges.c.micro_usd), sa.func.sum(charges.c.tokens), unpriced)
     rows = connection.execute(
-        (query.filter_by(home=home) if home else query.filter_by(root=root)).group_by(charges.c.home)
+        (query.where(charges.c.home.in_(homes)) if homes else query.filter_by(root=root)).group_by(charges.c.home)
     )
     return {
         case: {"usd": None if unknown else int(micro) / 1e6, "tokens": int(tokens)}
