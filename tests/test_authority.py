@@ -5,7 +5,8 @@ import pytest
 
 from casework.errors import NotFound
 from casework.service import asks, cases, inbox, runs, views, watching
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting
+from casework.service.deployment import Deployment
 from casework.service.project import publish_folder
 from casework.testing import call, handoff
 from support.desk import ALLOW, ASK_FIRST

@@ -6,6 +6,9 @@ CaseworkError               exit 1
         InputError          a batch's input or manifest is invalid
         SetupError          a key, an extra or a setting is missing
     NotFound
+    NotSignedIn
+    Forbidden               the acting user lacks the role
+    Throttled               too many attempts
     Conflict                someone else got there first
     StoreError
         WrongKey
@@ -39,6 +42,18 @@ class SetupError(UsageError):
 
 
 class NotFound(CaseworkError):
+    pass
+
+
+class NotSignedIn(CaseworkError):
+    pass
+
+
+class Forbidden(CaseworkError):
+    pass
+
+
+class Throttled(CaseworkError):
     pass
 
 

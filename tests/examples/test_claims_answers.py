@@ -12,7 +12,8 @@ import pytest
 from casework.definitions.scenario import Script
 from casework.examples.claims import pdf
 from casework.service import asks, watching
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting
+from casework.service.deployment import Deployment
 from casework.service.project import publish_folder
 from support.claims import QUESTION, Claims
 

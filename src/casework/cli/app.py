@@ -8,7 +8,21 @@ from typing import Annotated
 
 import typer
 
-from casework.cli import asks, audit, cases, examples, inbox, project, runs, scenarios
+from casework.cli import (
+    asks,
+    audit,
+    authoring,
+    automations,
+    bundles,
+    cases,
+    examples,
+    identity,
+    inbox,
+    project,
+    runs,
+    scenarios,
+    serve,
+)
 from casework.cli.invocation import Invocation
 from casework.errors import CaseworkError
 
@@ -31,6 +45,11 @@ app.add_typer(inbox.approvals, name="approvals")
 app.add_typer(inbox.effects, name="effects")
 app.add_typer(project.tools, name="tools")
 app.add_typer(scenarios.app)
+app.add_typer(serve.app)
+app.add_typer(identity.app)
+app.add_typer(authoring.app)
+app.add_typer(bundles.app)
+app.add_typer(automations.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(audit.keys, name="keys")
 

@@ -10,7 +10,8 @@ from casework.cli.invocation import Invocation, exit_for
 from casework.cli.runs import Run, carry
 
 if TYPE_CHECKING:
-    from casework.service.deployment import Acting, Deployment
+    from casework.service.access import Acting
+    from casework.service.deployment import Deployment
 
 app = typer.Typer(help="Look at one case, or give it the file that arrived.", no_args_is_help=True)
 

@@ -14,7 +14,8 @@ import typer
 from casework.errors import UsageError
 
 if TYPE_CHECKING:
-    from casework.service.deployment import Acting, Deployment
+    from casework.service.access import Acting
+    from casework.service.deployment import Deployment
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ class Invocation:
 
     @property
     def acting(self) -> "Acting":
-        from casework.service.deployment import Acting
+        from casework.service.access import Acting
 
         return Acting.local_admin(self.name)
 

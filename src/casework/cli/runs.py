@@ -10,7 +10,8 @@ from casework.cli.invocation import Invocation, exit_for
 from casework.errors import UsageError
 
 if TYPE_CHECKING:
-    from casework.service.deployment import Acting, Deployment
+    from casework.service.access import Acting
+    from casework.service.deployment import Deployment
 
 top = typer.Typer()
 app = typer.Typer(help="Look at runs, and resume, retry or cancel them.", no_args_is_help=True)

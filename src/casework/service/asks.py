@@ -14,7 +14,8 @@ from casework.errors import Conflict, NotFound, UsageError, unknown
 from casework.orchestration import conversations, summaries
 from casework.orchestration.scheduler import ENDED, halted
 from casework.service import runs
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import find_run
 from casework.store.entries import Options
 from casework.store.journal import Journal, NewStream
@@ -25,6 +26,7 @@ from casework.values import JsonObject, plain
 MAX_TEXT = 200_000
 
 
+@needs("work")
 async def ask(
     deployment: Deployment,
     acting: Acting,
@@ -47,6 +49,7 @@ async def ask(
     return await runs.launch(deployment, new)
 
 
+@needs("work")
 async def check(deployment: Deployment, acting: Acting, agent: str, conversation: str | None) -> None:
     """Raise what `ask` would about the agent and the conversation, before a person has typed anything."""
     with suppress(Conflict):  # the last turn may have ended by then
@@ -93,6 +96,7 @@ async def _attach(new: NewStream, last: Journal | None, files: Sequence[Path]) -
             await new.add(await last.fetch(earlier.blob), earlier.path)
 
 
+@needs("view")
 async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
     """`{status, answer, conversation, run}`, with the released `output` and `sources`."""
 

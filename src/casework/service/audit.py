@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from casework.errors import Conflict, Tampered
 from casework.governance import approvals, effects
 from casework.service import audit_export, keys
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.views import timestamp
 from casework.store import audit, blobs, chain, signals, tables
 from casework.store import entries as e
@@ -22,6 +23,7 @@ from casework.values import JsonObject
 PAGE = 100
 
 
+@needs("admin")
 async def log(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     """Oldest first."""
     store = deployment.store
@@ -29,6 +31,7 @@ async def log(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     return [{"seq": stamped.seq, "at": timestamp(stamped.at), **stamped.entry.model_dump()} for stamped in trail]
 
 
+@needs("admin")
 async def verify(deployment: Deployment, acting: Acting, against: Path | None = None) -> JsonObject:
     """Holds a page of rows or one blob at a time. With `against`, an export's heads must still be in their chains."""
     store, organization = deployment.store, acting.organization

@@ -27,8 +27,9 @@ from pydantic import BaseModel
 from casework.errors import Tampered, UsageError
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
+from casework.service.access import Acting, needs
 from casework.service.backup import written_whole
-from casework.service.deployment import Acting, Deployment
+from casework.service.deployment import Deployment
 from casework.service.finding import cases_of, find_case, find_run
 from casework.service.timeline import timeline
 from casework.service.views import timestamp
@@ -79,6 +80,7 @@ class _Part:
     record: JsonObject
 
 
+@needs("decide")
 async def export(deployment: Deployment, acting: Acting, run: str, case: str | None, to: Path) -> JsonObject:
     store, organization = deployment.store, acting.organization
 

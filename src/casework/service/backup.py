@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from casework.errors import UsageError
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.store import audit
 from casework.store.keys import sync_folder
 from casework.values import JsonObject
@@ -28,6 +29,7 @@ def written_whole(path: Path) -> Iterator[Path]:
     sync_folder(path.parent)
 
 
+@needs("operate")
 async def back_up(deployment: Deployment, acting: Acting, to: Path) -> JsonObject:
     """Workers may go on meanwhile. The copy holds no key, and no blob that is in a blob store."""
     store = deployment.store

@@ -13,7 +13,8 @@ from casework.governance import approvals
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
 from casework.service import views
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import find_case, find_run
 from casework.service.timeline import timeline
 from casework.store import audit, blobs, chain, signals
@@ -23,6 +24,7 @@ from casework.store.store import Row, Store, stream_row
 from casework.values import JsonObject
 
 
+@needs("view")
 async def show_case(deployment: Deployment, acting: Acting, run: str, case: str) -> JsonObject:
     store = deployment.store
     return await store.db.read(
@@ -55,6 +57,7 @@ def _case(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
     }
 
 
+@needs("work")
 async def add_files(
     deployment: Deployment, acting: Acting, run: str, case: str, paths: Sequence[Path]
 ) -> tuple[str, list[str]]:
@@ -95,6 +98,7 @@ def _free(name: str, taken: set[str]) -> str:
     return next(candidate for candidate in names if candidate not in taken)
 
 
+@needs("admin")
 async def reveal(deployment: Deployment, acting: Acting, run: str, case: str | None) -> JsonObject:
     """The drafts of a run's or a case's checked steps, and the checks' reasons. The look is audited first."""
     store = deployment.store

@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,26 +12,13 @@ from casework.errors import SetupError, StoreError
 from casework.orchestration import leases
 from casework.orchestration.scheduler import Scheduler
 from casework.store.database import Database
-from casework.store.entries import User
 from casework.store.objects import ObjectStore
-from casework.store.store import LOCAL, Store
+from casework.store.store import Store
 
 if TYPE_CHECKING:
     from casework.agents.runtime import Runtime
     from casework.orchestration.queue import Queue
     from casework.orchestration.worker import Worker
-
-
-@dataclass(frozen=True)
-class Acting:
-    """Who is asking, and in which organization."""
-
-    user: User
-    organization: str = LOCAL
-
-    @classmethod
-    def local_admin(cls, name: str | None = None) -> "Acting":
-        return cls(User(name=name or "admin", groups=("*",), identified=name is not None))
 
 
 class Deployment:

@@ -14,7 +14,8 @@ from casework.errors import CaseworkError, UsageError
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
 from casework.service import sheets, views
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import cases_of, find_run
 from casework.store.store import Row, Store
 from casework.store.tables import fanouts, streams
@@ -26,6 +27,7 @@ MAX_STEP_COLUMNS = 100
 """An output with more names than this is keyed by data, and goes whole into one column."""
 
 
+@needs("view")
 async def export(deployment: Deployment, acting: Acting, run: str, to: Path) -> JsonObject:
     """The file is replaced whole, or is left as it was."""
     store, suffix = deployment.store, to.suffix.lower()

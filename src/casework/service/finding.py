@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from casework.errors import NotFound
-from casework.service.deployment import Acting
+from casework.service.access import Acting
 from casework.store.store import Row, Store, stream_row
 from casework.store.tables import streams
 

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 from casework.errors import NotFound, Tampered
 from casework.governance import approvals, effects
 from casework.orchestration import summaries
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import case_around
 from casework.service.views import timestamp
 from casework.store import tables
@@ -41,6 +42,7 @@ async def _waiting(
     return await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
 
 
+@needs("view")
 async def list_approvals(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     columns = tables.approvals.c
     which = (columns.status == "pending") & (columns.expires_at.is_(None) | (columns.expires_at > time.time()))
@@ -73,6 +75,7 @@ def _find(connection: sa.Connection, acting: Acting, table: sa.Table, name: str)
     return row
 
 
+@needs("decide")
 async def decide(
     deployment: Deployment,
     acting: Acting,
@@ -99,6 +102,7 @@ async def decide(
     return await scheduler.change(acting.organization, work)
 
 
+@needs("view")
 async def list_effects(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     return await _waiting(deployment.store, acting, tables.effects, tables.effects.c.status == "unknown", _effect)
 
@@ -108,6 +112,7 @@ def _effect(stream: Stream, row: Row) -> JsonObject:
     return {key: body[key] for key in ("tool", "args", "error")} | {"idempotency_key": row.key}
 
 
+@needs("decide")
 async def resolve(deployment: Deployment, acting: Acting, effect: str, *, happened: bool) -> JsonObject:
     """An effect that did not happen goes through the gate and is sent again, with the same key."""
     store, scheduler = deployment.store, await deployment.scheduler()

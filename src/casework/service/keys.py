@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from casework.errors import Conflict, SetupError, Tampered
 from casework.orchestration import leases
+from casework.service.access import Acting, needs
 from casework.service.audit_export import fingerprint, signing_key
-from casework.service.deployment import Acting, Deployment
+from casework.service.deployment import Deployment
 from casework.store import audit, tables
 from casework.store.keys import Cipher, new_key, write_key_file
 from casework.store.store import Store, finish_rotation, key_file, leave_no_trace, next_key_file, retired_key_file
@@ -25,6 +26,7 @@ def new() -> JsonObject:
     return {"key": new_key()}
 
 
+@needs("view")
 async def show(deployment: Deployment, acting: Acting) -> JsonObject:
     """Nothing secret: the fingerprint that exports are signed under, and where the deployment's key comes from."""
     store, path = deployment.store, _key_file(deployment)
@@ -32,6 +34,7 @@ async def show(deployment: Deployment, acting: Acting) -> JsonObject:
     return {"signer": fingerprint(signing_key(keys).public_key()), "key_file": path and str(path)}
 
 
+@needs("operate")
 async def rotate(deployment: Deployment, acting: Acting) -> JsonObject:
     """Wrap every organization's secret and every stream's key under a new key, in one transaction."""
     store, path = deployment.store, _key_file(deployment)

@@ -22,7 +22,8 @@ from casework.errors import CaseworkError, Conflict, ExpressionError, StoreError
 from casework.governance.policy import Actor
 from casework.orchestration.scheduler import halted
 from casework.service import asks, inbox, runs, staging, views, watching
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting
+from casework.service.deployment import Deployment
 from casework.service.released import family, released
 from casework.store.entries import Opened, StepStarted, User
 from casework.store.journal import Journal, NewStream

@@ -19,7 +19,8 @@ from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinitio
 from casework.definitions.workflow import AgentStep, ScriptStep, ToolStep, WorkflowStep, walk
 from casework.errors import DefinitionError, ToolError
 from casework.governance.policy import Standing, standing
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.tools.base import Listing, Tool
 from casework.tools.script import check_syntax
 
@@ -37,6 +38,7 @@ class Authority:
     hint: str | None = None
 
 
+@needs("operate")
 async def publish_folder(deployment: Deployment, acting: Acting) -> Release:
     """With no server, the folder as it is when a command starts is the current release."""
     release = read_folder(deployment.folder)

@@ -17,7 +17,8 @@ from casework.definitions.workflow import ForEach, walk
 from casework.errors import Conflict, UsageError
 from casework.orchestration.frames import Frames
 from casework.orchestration.scheduler import ENDED
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.expecting import expectations
 from casework.service.finding import find_case, find_run
 from casework.service.released import family, released
@@ -41,6 +42,7 @@ class Recorded:
     notes: list[str]
 
 
+@needs("author")
 async def save(
     deployment: Deployment, acting: Acting, run: str, name: str, *, case: str | None = None, reveal: bool = False
 ) -> JsonObject:
@@ -69,6 +71,7 @@ async def save(
     return {"name": name, "file": path, "files": files, "warning": WARNING, "notes": recorded.notes}
 
 
+@needs("author")
 async def record(
     deployment: Deployment, acting: Acting, run: str, name: str, *, case: str | None = None, reveal: bool = False
 ) -> Recorded:

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 
 from casework.errors import Conflict, SetupError, Tampered, UsageError
 from casework.orchestration.scheduler import ENDED
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import find_case, find_run
 from casework.store import audit, chain, tables
 from casework.store.database import lock
@@ -38,6 +39,7 @@ def _named(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
     return {"stream": row.id, "kind": row.kind, "run": row.run, "case": case, "conversation": row.conversation}
 
 
+@needs("admin")
 async def hold(
     deployment: Deployment, acting: Acting, run: str, case: str | None, *, held: bool, reference: str | None = None
 ) -> JsonObject:
@@ -61,6 +63,7 @@ async def hold(
     return await store.db.write(work)
 
 
+@needs("admin")
 async def holds(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     store = deployment.store
     query = streams.select().filter_by(organization=acting.organization, held=True).order_by(streams.c.created_at)
@@ -198,6 +201,7 @@ def _chunks(names: list[str]) -> Iterator[list[str]]:
     return (names[start : start + IDS_AT_ONCE] for start in range(0, len(names), IDS_AT_ONCE))
 
 
+@needs("admin")
 async def purge(
     deployment: Deployment,
     acting: Acting,

@@ -15,7 +15,8 @@ from casework.errors import Conflict, UsageError, unknown
 from casework.orchestration import cancelling, intake
 from casework.orchestration.scheduler import ENDED
 from casework.service import project
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import find_run
 from casework.store.entries import Opened, Options, Retried
 from casework.store.journal import NewStream
@@ -50,6 +51,7 @@ async def launch(deployment: Deployment, new: NewStream) -> str:
     return new.stream.id
 
 
+@needs("work")
 async def start(
     deployment: Deployment,
     acting: Acting,
@@ -72,6 +74,7 @@ async def start(
     return await launch(deployment, new)
 
 
+@needs("work")
 async def resume(deployment: Deployment, acting: Acting, run: str) -> str:
     """Lift a halt, and have everything that is paused for anything but an approval look again."""
     scheduler = await deployment.scheduler()
@@ -84,6 +87,7 @@ async def resume(deployment: Deployment, acting: Acting, run: str) -> str:
     return await scheduler.change(acting.organization, work)
 
 
+@needs("work")
 async def retry(deployment: Deployment, acting: Acting, run: str) -> str:
     """Go on from the failure in each failed case, and in the run itself if it failed. Nothing else is touched."""
     scheduler = await deployment.scheduler()
@@ -104,6 +108,7 @@ async def retry(deployment: Deployment, acting: Acting, run: str) -> str:
     return await scheduler.change(acting.organization, work)
 
 
+@needs("work")
 async def cancel(deployment: Deployment, acting: Acting, run: str) -> str:
     """Stop a run with its cases and children. A call that is in flight finishes, and is recorded."""
     scheduler = await deployment.scheduler()
@@ -119,6 +124,7 @@ async def cancel(deployment: Deployment, acting: Acting, run: str) -> str:
     return await scheduler.change(acting.organization, work)
 
 
+@needs("work")
 async def interrupt(deployment: Deployment, acting: Acting, run: str) -> None:
     """Halt a run that only this process was working on, so that the next command does not take it up unasked."""
     scheduler = await deployment.scheduler()

@@ -18,7 +18,8 @@ from casework.definitions.scenario import Scenario
 from casework.definitions.source import Route, Source
 from casework.errors import DefinitionError, UsageError, unknown
 from casework.service import project, views
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting
+from casework.service.deployment import Deployment
 from casework.service.playing import Attempt, play
 from casework.store.keys import new_key
 from casework.tools.base import Listing

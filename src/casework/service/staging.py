@@ -14,7 +14,8 @@ from casework.documents import open_files
 from casework.orchestration import intake
 from casework.orchestration.scheduler import set_row
 from casework.service import runs
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting
+from casework.service.deployment import Deployment
 from casework.store.entries import Case, Ended, Entry, FannedOut, Handoff, Opened, Options, StepEnded, StepStarted
 from casework.store.journal import Journal, NewStream
 from casework.store.store import new_id

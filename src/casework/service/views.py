@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from casework.errors import Tampered
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import ENDED, halted
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import case_around, cases_of, find_run, runs_of
 from casework.store.journal import Journal
 from casework.store.store import Row, Store
@@ -31,6 +32,7 @@ def heading(row: Row, halt: str | None) -> JsonObject:
     }
 
 
+@needs("view")
 async def list_runs(deployment: Deployment, acting: Acting, limit: int | None = None) -> list[JsonObject]:
     """Newest first."""
 
@@ -41,6 +43,7 @@ async def list_runs(deployment: Deployment, acting: Acting, limit: int | None = 
     return await deployment.store.db.read(read)
 
 
+@needs("view")
 async def show_run(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
     store = deployment.store
     return await store.db.read(lambda connection: _run(connection, store, find_run(connection, acting, run)))

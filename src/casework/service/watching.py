@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from casework.orchestration import leases, summaries
-from casework.service.deployment import Acting, Deployment
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
 from casework.service.finding import find_run
 from casework.store.store import stream_row
 from casework.store.tables import streams
@@ -31,6 +32,7 @@ class Progress:
     """Why work is backing off, if it is."""
 
 
+@needs("view")
 async def settle(
     deployment: Deployment,
     acting: Acting,

@@ -1,0 +1,5 @@
+"""Drafts, reviews and releases."""
+
+from casework.api.operation import Operation
+
+OPERATIONS: list[Operation] = []

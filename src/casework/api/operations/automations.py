@@ -1,0 +1,5 @@
+"""Automations and channels."""
+
+from casework.api.operation import Operation
+
+OPERATIONS: list[Operation] = []

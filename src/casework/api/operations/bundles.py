@@ -1,0 +1,5 @@
+"""Bundles and the catalogue."""
+
+from casework.api.operation import Operation
+
+OPERATIONS: list[Operation] = []

@@ -1,0 +1,5 @@
+"""People, groups, keys and secrets."""
+
+from casework.api.operation import Operation
+
+OPERATIONS: list[Operation] = []

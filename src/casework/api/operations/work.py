@@ -1,0 +1,5 @@
+"""Runs, cases, the inbox and the audit trail."""
+
+from casework.api.operation import Operation
+
+OPERATIONS: list[Operation] = []

@@ -1,0 +1,5 @@
+"""`push`, `pull`, `drafts …` and `releases …`"""
+
+import typer
+
+app = typer.Typer()

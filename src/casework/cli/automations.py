@@ -1,0 +1,5 @@
+"""`automations …`"""
+
+import typer
+
+app = typer.Typer()

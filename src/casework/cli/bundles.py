@@ -1,0 +1,5 @@
+"""`bundle …`"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""People, keys and secrets"""
+
+import typer
+
+app = typer.Typer()

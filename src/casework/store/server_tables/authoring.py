@@ -1,0 +1,1 @@
+"""Drafts, reviews and what has been published."""

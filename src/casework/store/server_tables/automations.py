@@ -1,0 +1,1 @@
+"""Automations, channels and notifications."""
