@@ -131,7 +131,7 @@ STEP = "steps:\n  - id: one\n"
             "models:\n  default: {model: 'antropic:x'}",
             "2: no provider 'antropic'. Did you mean 'anthropic'?",
         ),
-        ("automations/nightly.yaml", "cron: x", "1: this version of Casework has no automations."),
+        ("automations/nightly.yaml", "type: cron\ncron: x", "2: 'x' is not a schedule that ever comes round."),
     ],
 )
 def test_an_error_names_the_file_the_line_and_the_fix(desk, project, path, text, message):

@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from casework.definitions import expressions
+from casework.definitions.automation import Automation, CronAutomation
 from casework.definitions.card import Card
+from casework.definitions.channel import Channel
 from casework.definitions.check import READY_MADE, JudgeCheck, ScriptCheck
 from casework.definitions.policy import CheckRule, Rule
 from casework.definitions.release import Release, beside
@@ -16,6 +18,7 @@ from casework.errors import unknown
 from casework.values import Json
 
 MAX_NESTING = 8
+_SECRETS = ("secret", "bot_token")
 
 Catalogue = Mapping[str, Mapping[str, Collection[str]]]
 """For each toolset that could be listed, its tools with the names of their arguments."""
@@ -32,6 +35,8 @@ class References:
         release = self.release
         self._path = "casework.yaml"
         self._models()
+        for group, urls in release.settings.notify.items():
+            self._variables(expressions.embedded(urls), "notify", group, secrets=True)
         self._path = "policy.yaml"
         for index, rule in enumerate(release.policy.rules):
             self._rule(rule, ("rules", index))
@@ -58,6 +63,13 @@ class References:
             self._steps(name, workflow.steps, (), [])
             if not self.problems:
                 self._nesting([name], in_case=False)
+        for name, automation in release.automations.items():
+            self._path = f"automations/{name}.yaml"
+            self._automation(automation)
+        for name, channel in release.channels.items():
+            self._path = f"channels/{name}.yaml"
+            self._named("agent", channel.agent, release.cards, "agent")
+            self._settings_of(channel)
         return self.problems
 
     def _report(self, message: str, *route: str | int) -> None:
@@ -172,6 +184,32 @@ class References:
             self._tool(f"{name}.{reader}", "reconcile", pattern)
             if toolset.effect_of(reader) != "read" or "idempotency_key" not in tools.get(reader, ["idempotency_key"]):
                 self._report(f"'{reader}' must be a `read` tool that takes `idempotency_key`.", "reconcile", pattern)
+
+    def _automation(self, automation: Automation) -> None:
+        workflows = self.release.workflows
+        self._settings_of(automation)
+        for field, kind in (("agent", "agent"), ("workflow", "workflow"), ("add_files", "workflow")):
+            if (name := getattr(automation, field, None)) is not None:
+                self._named(kind, name, self.release.cards if kind == "agent" else workflows, field)
+        if (workflow := workflows.get(automation.workflow or "")) is None:
+            return
+        for name in automation.params:
+            self._named("parameter", name, workflow.params, "params", name)
+        if isinstance(automation, CronAutomation):
+            for name, param in workflow.params.items():
+                if param.default is None and name not in automation.params:
+                    self._report(f"the parameter '{name}' has no default. Give it under `params`.", "workflow")
+            if any(isinstance(step, ForEach) and step.over_input for _, step in walk(workflow.steps)):
+                self._report("a schedule brings no input, and this workflow has `for_each: input`.", "workflow")
+
+    def _settings_of(self, definition: Automation | Channel) -> None:
+        setup = self.release.settings.setup
+        for field in ("params", "task", "secret", "bot_token", "reply_url", "api_url"):
+            texts = list(expressions.embedded(getattr(definition, field, None)))
+            self._variables(texts, field, secrets=field not in ("params", "task"))
+            for name in expressions.members(texts[0], "setup") or () if texts and field in _SECRETS else ():
+                if name in setup and setup[name].type != "secret":
+                    self._report(f"'{name}' must be declared with `type: secret` in casework.yaml.", field)
 
     def _steps(self, workflow: str, steps: tuple[Step, ...], route: Route, earlier: list[str]) -> None:
         release, earlier = self.release, list(earlier)

@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from casework.definitions.automation import Automation
 from casework.definitions.base import KEY, validated
 from casework.definitions.card import Card
+from casework.definitions.channel import Channel
 from casework.definitions.check import Check, Lock, ScriptCheck
 from casework.definitions.policy import Policy
 from casework.definitions.settings import ModelDefinition, Settings
@@ -40,6 +42,8 @@ class Release:
         self.workflows: dict[str, Workflow] = dict(self._parse_folder("workflows", ".yaml", Workflow))
         self.toolsets: dict[str, ToolsetDefinition] = dict(self._parse_folder("tools", ".yaml", ToolsetDefinition))
         self.checks: dict[str, Check] = dict(self._parse_folder("checks", ".yaml", Check))
+        self.automations: dict[str, Automation] = dict(self._parse_folder("automations", ".yaml", Automation))
+        self.channels: dict[str, Channel] = dict(self._parse_folder("channels", ".yaml", Channel))
         self.skills: dict[str, Skill] = {}
         for name in self._subfolders("skills"):
             try:

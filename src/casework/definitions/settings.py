@@ -82,6 +82,8 @@ class Settings(Definition):
     name: str = "project"
     setup: dict[Identifier, SetupValue] = Field(default_factory=dict)
     models: dict[Key, ModelDefinition] = Field(default_factory=dict)
+    notify: dict[Key, tuple[Connection, ...]] = Field(default_factory=dict)
+    """For each reviewer group, the Apprise URLs that are told of its approvals."""
 
     @model_validator(mode="before")
     @classmethod

@@ -1,0 +1,81 @@
+"""automations/NAME.yaml"""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, Field, model_validator
+
+from casework.definitions.base import Definition, fault, matching, template
+from casework.errors import unknown
+from casework.values import JsonObject
+
+Secret = Annotated[
+    str, matching(r"\$\{\s*setup\.\w+\s*\}", "must be ${setup.NAME}, naming a setup value of type secret.")
+]
+
+
+def _cron(text: str) -> str:
+    from croniter import croniter
+
+    try:
+        if len(text.split()) not in (5, 6):
+            raise ValueError(text)
+        croniter(text, datetime.now(UTC), second_at_beginning=True).get_next(datetime)
+    except ValueError:
+        advice = "Write minute, hour, day, month and weekday, like '0 8 * * 1-5'."
+        raise fault(f"'{text}' is not a schedule that ever comes round. {advice}") from None
+    return text
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise fault(unknown("time zone", name, available_timezones())) from None
+    return name
+
+
+class _Automation(Definition):
+    description: str = ""
+    user: str
+    """It acts as this user, with the roles and groups that they have when it fires."""
+    enabled: bool = True
+    workflow: str | None = None
+    params: Annotated[JsonObject, template("setup")] = Field(default_factory=dict)
+    agent: str | None = None
+    task: Annotated[str, template("setup")] | None = None
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        actions = [name for name in ("workflow", "agent", "add_files") if name in type(self).model_fields]
+        if sum(getattr(self, name) is not None for name in actions) != 1:
+            raise fault(f"this automation has exactly one of: {', '.join(actions)}.")
+        if self.params and not self.workflow:
+            raise fault("`params` goes with `workflow`.", "params")
+        if (self.agent is None) != (self.task is None):
+            raise fault("`agent` and `task` go together.", "agent" if self.agent else "task")
+        return self
+
+
+class CronAutomation(_Automation):
+    type: Literal["cron"]
+    cron: Annotated[str, AfterValidator(_cron)]
+    """Five fields, or six with the seconds first."""
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+
+    def next_after(self, moment: float) -> float:
+        from croniter import croniter
+
+        start = datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
+        return float(croniter(self.cron, start, second_at_beginning=True).get_next(datetime).timestamp())
+
+
+class WebhookAutomation(_Automation):
+    type: Literal["webhook"]
+    secret: Secret
+    add_files: str | None = None
+    """The workflow whose cases take the files."""
+
+
+Automation = Annotated[CronAutomation | WebhookAutomation, Field(discriminator="type")]

@@ -1,0 +1,45 @@
+"""channels/NAME.yaml"""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from casework.definitions.automation import Secret
+from casework.definitions.base import Connection, Definition, fault
+
+
+class _Channel(Definition):
+    description: str = ""
+    agent: str
+    user: str
+    """Everyone who writes to the channel asks as this user."""
+    enabled: bool = True
+    secret: Secret
+
+
+class WebhookChannel(_Channel):
+    type: Literal["webhook"]
+    reply_url: Connection
+
+
+class TelegramChannel(_Channel):
+    type: Literal["telegram"]
+    bot_token: Secret
+    chats: tuple[int, ...] = ()
+    senders: tuple[int, ...] = ()
+    api_url: Connection = "https://api.telegram.org"
+
+    def admits(self, chat: int, sender: int | None) -> bool:
+        """A listed sender alone is answered only in private, since everyone in a group would read the answer."""
+        if chat in self.chats:
+            return not self.senders or sender in self.senders
+        return chat == sender and sender in self.senders
+
+    @model_validator(mode="after")
+    def _closed(self) -> Self:
+        if self.enabled and not (self.chats or self.senders):
+            raise fault("anyone can write to a bot. List the ids of the `chats` or `senders` that it answers.")
+        return self
+
+
+Channel = Annotated[WebhookChannel | TelegramChannel, Field(discriminator="type")]
