@@ -1,22 +1,29 @@
-"""The project folder, read into a release."""
+"""Which files make a project, whether they lie in a folder or come as a mapping of paths."""
 
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Protocol
 
 from casework.definitions.base import validated
 from casework.definitions.release import Release, attachments, beside
 from casework.definitions.scenario import Scenario
-from casework.definitions.source import Source, decode, parse_yaml
+from casework.definitions.source import Route, Source, decode, parse_yaml
 from casework.errors import DefinitionError, UsageError
 
 MAX_FILES = 20_000
 MAX_BYTES = 200 * 1024 * 1024
 
-_FOLDERS = {"agents": (".md",), "workflows": (".yaml", ".py"), "tools": (".yaml", ".py"), "checks": (".yaml", ".py")}
-_NOT_BUILT = ("automations", "channels")
+_FOLDERS = {
+    "agents": (".md",),
+    **dict.fromkeys(("workflows", "tools", "checks"), (".yaml", ".py")),
+    **dict.fromkeys(("automations", "channels"), (".yaml",)),
+}
+_LITTER = ("__pycache__", "__MACOSX", "Thumbs.db")
+_MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|^[A-Za-z]:")
 
 
 def require_project(folder: Path) -> None:
@@ -28,31 +35,55 @@ def require_project(folder: Path) -> None:
 
 def read_folder(folder: Path) -> Release:
     require_project(folder)
-    files: dict[str, bytes] = {}
-    size = 0
-
-    def take(path: str) -> None:
-        nonlocal size
-        if path.startswith(("../", "/")) or path in files or not (folder / path).is_file():
-            return  # if a definition names it, the references say that it is missing
-        size += (folder / path).stat().st_size
-        if size > MAX_BYTES or len(files) >= MAX_FILES:
-            raise DefinitionError(f"{path}:1: a project holds at most {MAX_FILES:,} files and {MAX_BYTES >> 20} MB.")
-        files[path] = (folder / path).read_bytes()
-        for name in _named_by(path, files[path]):
-            take(name)
-
-    for path in _definitions(folder):
-        take(path)
-    return Release(files)
+    return Release(_Picked(_Disk(folder)).definitions())
 
 
-def read_scenarios(folder: Path) -> dict[str, tuple[Scenario, Source]]:
-    found, problems = {}, []
-    for path in _listed(folder, "scenarios", (".yaml",)):
+def release_of(files: Mapping[str, bytes]) -> Release:
+    """The release that a folder of these files would have."""
+    return Release(_Picked(_Memory(files)).definitions())
+
+
+def pick(source: Path | Mapping[str, bytes]) -> dict[str, bytes]:
+    """A release's files, with the scenarios and their inputs. No hidden file, such as .env, is ever among them."""
+    picked = _Picked(_tree_of(source))
+    picked.definitions()
+    return picked.scenarios()
+
+
+def named_by(files: Mapping[str, bytes], paths: Iterable[str]) -> set[str]:
+    """These files, and every file that they need."""
+    picked = _Picked(_Memory(files))
+    for path in paths:
+        picked.take(path)
+    return set(picked.files)
+
+
+def is_safe(path: str) -> bool:
+    """Whether a path names a visible file inside the project, in the one way that it can be spelt."""
+    parts = path.split("/")
+    fits = len(path) <= 1000 and len(parts) <= 64 and not _UNSAFE.search(path)
+    return fits and all(part and not _is_hidden(part) and len(part.encode()) <= 255 for part in parts)
+
+
+def require_safe(paths: Iterable[str]) -> None:
+    """Also refuses a file that another path needs as its folder."""
+    paths = set(paths)
+    for path in sorted(paths):
+        if not is_safe(path):
+            raise UsageError(
+                f"{path[:200]!r} cannot be a project's file. "
+                "Give a path inside the project, like agents/NAME.md, with no part that starts with a dot."
+            )
+        if clash := paths.intersection(folders_of(path)):
+            raise UsageError(f"{min(clash)} cannot be both a file and the folder of {path}.")
+
+
+def read_scenarios(source: Path | Mapping[str, bytes]) -> dict[str, tuple[Scenario, Source]]:
+    tree, found, problems = _tree_of(source), {}, []
+    for path in _listed(tree, "scenarios", (".yaml",)):
         try:
-            source = parse_yaml(path, decode(path, (folder / path).read_bytes()))
-            found[Path(path).stem] = validated(Scenario, source), source
+            parsed = parse_yaml(path, decode(path, tree.read(path)))
+            found[Path(path).stem] = validated(Scenario, parsed), parsed
         except DefinitionError as error:
             problems.append(str(error))
     if problems:
@@ -60,50 +91,182 @@ def read_scenarios(folder: Path) -> dict[str, tuple[Scenario, Source]]:
     return found
 
 
-def _definitions(folder: Path) -> Iterator[str]:
-    yield from ("casework.yaml", "policy.yaml", "casework.lock")
-    if (folder / "policy.yml").exists():
-        raise DefinitionError("policy.yml:1: Casework reads policy.yaml. Rename the file.")
-    for name, suffixes in _FOLDERS.items():
-        yield from _listed(folder, name, suffixes)
-    for name in ("skills", "knowledge"):
-        yield from _tree(folder, name)
-    for name in _NOT_BUILT:
-        for path in _listed(folder, name, (".yaml",)):
-            raise DefinitionError(f"{path}:1: this version of Casework has no {name}. Remove the file.")
+def inputs_of(scenario: Scenario) -> list[tuple[Route, str]]:
+    """The paths that a scenario names, each with its place in the file."""
+    named: list[tuple[Route, str | None]] = []
+    if ask := scenario.ask:
+        named += [(("ask", "files", index), path) for index, path in enumerate(ask.files)]
+    if given := scenario.workflow:
+        named += [(("workflow", "cases", index, "files"), case.files) for index, case in enumerate(given.cases)]
+        named += [
+            (("workflow", "input"), given.input),
+            (("workflow", "case", "files"), given.case.files if given.case else None),
+        ]
+    return [(route, path) for route, path in named if path is not None]
 
 
-def _listed(folder: Path, name: str, suffixes: tuple[str, ...]) -> Iterator[str]:
-    for path in sorted((folder / name).glob("[!.]*")):
-        if path.suffix in suffixes:
-            yield f"{name}/{path.name}"
-        elif path.suffix.lower() in (*suffixes, ".yml") and not _is_attached(folder, name, path.name):
-            raise DefinitionError(f"{name}/{path.name}:1: Casework reads only {suffixes[0]} files here. Rename it.")
+def places_of(named: str) -> list[str]:
+    """Where inside the project a scenario's input may be, in the order of looking."""
+    return list(filter(is_safe, (beside("scenarios", named), beside("", named))))
 
 
-def _is_attached(folder: Path, name: str, file: str) -> bool:
-    return any(file in attachments(path.name, path.read_bytes()) for path in (folder / name).glob("*.yaml"))
+class _Tree(Protocol):
+    def names(self, folder: str) -> list[str]:
+        """The visible files and folders in a folder, in order."""
+
+    def size(self, path: str) -> int | None:
+        """None unless it is a file."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def is_link(self, path: str) -> bool: ...
 
 
-def _tree(folder: Path, name: str) -> Iterator[str]:
-    for root, folders, files in os.walk(folder / name):
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in ("__pycache__", "__MACOSX"))
-        for entry in (*folders, *sorted(files)):
-            path = Path(root, entry)
-            relative = path.relative_to(folder).as_posix()
-            if path.is_symlink():
-                raise DefinitionError(f"{relative}:1: a link could lead out of the project. Put the file itself here.")
-            if not entry.startswith(".") and entry != "Thumbs.db" and relative.count("/") > 1 and path.is_file():
-                yield relative
+class _Disk:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def names(self, folder: str) -> list[str]:
+        found = self._folder / folder
+        return sorted(p.name for p in found.iterdir() if not _is_hidden(p.name)) if os.path.isdir(found) else []  # noqa: PTH112
+
+    def size(self, path: str) -> int | None:
+        found = self._folder / path
+        return found.stat().st_size if os.path.isfile(found) else None  # noqa: PTH113 (Path's raises on a long name)
+
+    def read(self, path: str) -> bytes:
+        return (self._folder / path).read_bytes()
+
+    def is_link(self, path: str) -> bool:
+        return (self._folder / path).is_symlink()
 
 
-def _named_by(path: str, data: bytes) -> list[str]:
+class _Memory:
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = {path: data for path, data in files.items() if is_safe(path)}
+        self._names: dict[str, set[str]] = {}
+        for path in self._files:
+            for entry in (*folders_of(path), path):
+                self._names.setdefault(posixpath.dirname(entry), set()).add(posixpath.basename(entry))
+
+    def names(self, folder: str) -> list[str]:
+        return sorted(self._names.get(folder, ()))
+
+    def size(self, path: str) -> int | None:
+        return len(self._files[path]) if path in self._files else None
+
+    def read(self, path: str) -> bytes:
+        if path not in self._files:
+            raise DefinitionError(f"{path}:1: it must be a file, and is a folder.")
+        return self._files[path]
+
+    def is_link(self, path: str) -> bool:
+        return False
+
+
+def _tree_of(source: Path | Mapping[str, bytes]) -> _Tree:
+    return _Disk(source) if isinstance(source, Path) else _Memory(source)
+
+
+class _Picked:
+    def __init__(self, tree: _Tree) -> None:
+        self.tree = tree
+        self.files: dict[str, bytes] = {}
+        self._size = 0
+
+    def definitions(self) -> dict[str, bytes]:
+        if self.tree.size("policy.yml") is not None:
+            raise DefinitionError("policy.yml:1: Casework reads policy.yaml. Rename the file.")
+        paths = ["casework.yaml", "policy.yaml", "casework.lock"]
+        paths += (path for name, suffixes in _FOLDERS.items() for path in _listed(self.tree, name, suffixes))
+        paths += (path for name in ("skills", "knowledge") for path in _walk(self.tree, name) if path.count("/") > 1)
+        for path in paths:
+            self.take(path)
+        return self.files
+
+    def scenarios(self) -> dict[str, bytes]:
+        for path in _walk(self.tree, "scenarios"):
+            self._add(path)
+        for path in _listed(self.tree, "scenarios", (".yaml",)):
+            try:
+                scenario = validated(Scenario, parse_yaml(path, decode(path, self.tree.read(path))))
+            except DefinitionError:
+                continue  # loading the scenarios reports it
+            for _, named in inputs_of(scenario):
+                for file in self._input(named):
+                    self._add(file)
+        return self.files
+
+    def take(self, path: str) -> None:
+        waiting = [path]
+        while waiting:
+            if self._add(path := waiting.pop()):
+                waiting += _needs(path, self.files[path])
+
+    def _add(self, path: str) -> bool:
+        if path in self.files or not is_safe(path) or (size := self.tree.size(path)) is None:
+            return False  # if a definition names it, the references say that it is missing
+        self._size += size
+        if self._size > MAX_BYTES or len(self.files) >= MAX_FILES:
+            raise DefinitionError(f"{path}:1: a project holds at most {MAX_FILES:,} files and {MAX_BYTES >> 20} MB.")
+        self.files[path] = self.tree.read(path)
+        return True
+
+    def _input(self, named: str) -> list[str]:
+        """A file, a folder's files, or a manifest with the files beside it that it can list."""
+        for path in places_of(named):
+            if self.tree.size(path) is None:
+                if self.tree.names(path):
+                    return list(_walk(self.tree, path))
+            elif not path.lower().endswith(_MANIFESTS):
+                return [path]
+            elif folder := posixpath.dirname(path):
+                return list(_walk(self.tree, folder))
+            else:  # not the whole project folder, which may hold real batches
+                text = self.tree.read(path).decode(errors="replace")
+                listed = [name for name in self.tree.names("") if name in text]
+                return [path, *listed, *(file for name in listed for file in _walk(self.tree, name))]
+        return []
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name in _LITTER
+
+
+def folders_of(path: str) -> Iterator[str]:
+    while path := posixpath.dirname(path):
+        yield path
+
+
+def _listed(tree: _Tree, folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
+    names = tree.names(folder)
+    for name in names:
+        suffix = posixpath.splitext(name)[1]
+        if suffix in suffixes:
+            yield f"{folder}/{name}"
+        elif suffix.lower() in (*suffixes, ".yml") and not any(
+            name in attachments(other, tree.read(f"{folder}/{other}")) for other in names if other.endswith(".yaml")
+        ):
+            raise DefinitionError(f"{folder}/{name}:1: Casework reads only {suffixes[0]} files here. Rename it.")
+
+
+def _walk(tree: _Tree, folder: str) -> Iterator[str]:
+    for path in (f"{folder}/{name}" for name in tree.names(folder)):
+        if tree.is_link(path):
+            raise DefinitionError(f"{path}:1: a link could lead out of the project. Put the file itself here.")
+        if not is_safe(path):
+            raise DefinitionError(f"{path!r}:1: its name has a backslash or a control character, or is too long.")
+        yield from _walk(tree, path) if tree.size(path) is None else [path]
+
+
+def _needs(path: str, data: bytes) -> list[str]:
     """The other files that a file may need: its attachments, the Python files it names, the modules it imports."""
-    folder, text = posixpath.dirname(path), data.decode(errors="replace")
+    folder = posixpath.dirname(path)
     if folder.split("/")[0] in ("skills", "knowledge"):
         return []
+    text = data.decode(errors="replace")
     if path.endswith(".py"):
-        modules = re.findall(r"^\s*(?:from|import)\s+(\w+)", text, re.MULTILINE)
+        modules = re.findall(r"^[ \t]*(?:from|import)\s+(\w+)", text, re.MULTILINE)
         return [beside(place, f"{module}.py") for module in modules for place in (folder, "")]
     named = re.findall(r"\b(?:python|module|script):\s*[\"']?([\w./-]+\.py)\b", text) if path.endswith(".yaml") else []
     return [beside(folder, name) for name in [*named, *attachments(path, data)]]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from typing import NoReturn
@@ -62,7 +62,7 @@ async def play(
     release = await deployment.store.current_release(acting.organization)
     script = Script(tools=scenario.tools, replies={} if live else scenario.replies)
     if scenario.user:
-        acting = Acting(User(name=scenario.user, groups=acting.user.groups), acting.organization)
+        acting = replace(acting, user=User(name=scenario.user, groups=acting.user.groups))
     player = _Player(deployment, acting, release, scenario, script, Attempt())
     attempt = player.attempt
     try:
@@ -147,7 +147,7 @@ class _Player:
         else:
             return False
         for number in count(1):  # as many different people as the rules ask for
-            person = Acting(User(name=f"approver-{number}", groups=("*",)), self.acting.organization)
+            person = Acting.local_admin(f"approver-{number}", self.acting.organization)
             if person.user.name == self.acting.user.name:
                 continue
             edit = decision.edit
@@ -197,7 +197,8 @@ class _Player:
         self.root, journal = new.stream.id, await Journal.load(store, new.stream.id)
         await journal.append(StepStarted(step=CHECK_STEP, type="check", name=given.name))
         runtime = self.deployment.runtime
-        leg = Leg(runtime, journal, runtime.equipment(organization, release, complete=False), _no_tools, self.script)
+        equipment = await runtime.equipment(organization, release, complete=False)
+        leg = Leg(runtime, journal, equipment, _no_tools, self.script)
         examine = barrier_for(leg, CHECK_STEP, Actor(opened.user, ()), "").checkers.run
 
         async def evidence() -> JsonObject:

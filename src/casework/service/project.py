@@ -1,7 +1,8 @@
 """A project folder: loading it, saying what its agents may do, and pinning its checks."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,6 +16,7 @@ from casework.definitions.folder import read_folder
 from casework.definitions.policy import CheckRule
 from casework.definitions.references import References
 from casework.definitions.release import Release, beside
+from casework.definitions.setup import Setup
 from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinition
 from casework.definitions.workflow import AgentStep, ScriptStep, ToolStep, WorkflowStep, walk
 from casework.errors import DefinitionError, ToolError
@@ -42,9 +44,20 @@ class Authority:
 async def publish_folder(deployment: Deployment, acting: Acting) -> Release:
     """With no server, the folder as it is when a command starts is the current release."""
     release = read_folder(deployment.folder)
-    await validate(deployment.runtime.equipment(acting.organization, release, complete=False))
+    await validate(await deployment.runtime.equipment(acting.organization, release, complete=False))
     await deployment.store.publish(acting.organization, release)
     return release
+
+
+@asynccontextmanager
+async def equipped(deployment: Deployment, release: Release) -> AsyncIterator[Equipment]:
+    """For validating a release that nobody has approved. It gets no setting, so no error of its can quote a secret."""
+    setup = Setup.read(release.settings, {}, complete=False)
+    equipment = Equipment(release, setup, {}, deployment.folder, deployment.runtime.reader)
+    try:
+        yield equipment
+    finally:
+        await equipment.close()
 
 
 async def listings(equipment: Equipment, *, connect: bool = False) -> dict[str, Listing]:
@@ -146,11 +159,15 @@ def _agents(release: Release, workflow: str) -> Iterator[str]:
             yield from _agents(release, step.workflow)
 
 
+def lock_file(pins: Mapping[str, Mapping[str, str]]) -> bytes:
+    header = "# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
+    return (header + yaml.safe_dump({"checks": pins}, width=200)).encode()
+
+
 def write_lock(folder: Path, release: Release) -> list[str]:
     """Pin every check, and give the names of those whose pin changed."""
     pins = {name: release.pin(name) for name in release.checks}
-    header = "# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
     draft = folder / f".casework.lock.{os.getpid()}"
-    draft.write_text(header + yaml.safe_dump({"checks": pins}, width=200), encoding="utf-8")
+    draft.write_bytes(lock_file(pins))
     draft.replace(folder / "casework.lock")
     return [name for name, pin in pins.items() if release.lock.checks.get(name) != pin]

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +12,9 @@ import sqlalchemy as sa
 
 from casework.agents.runtime import Runtime
 from casework.definitions import scenario_references
-from casework.definitions.folder import read_folder, read_scenarios
+from casework.definitions.folder import folders_of, inputs_of, places_of, read_folder, read_scenarios
 from casework.definitions.release import Release
 from casework.definitions.scenario import Scenario
-from casework.definitions.source import Route, Source
 from casework.errors import DefinitionError, UsageError, unknown
 from casework.service import project, views
 from casework.service.access import Acting
@@ -42,7 +41,7 @@ async def run_folder(
     """Each scenario's result as it ends. Nothing runs unless every definition is valid."""
     release, runtime = read_folder(folder), Runtime(env, folder)
     try:
-        listings = await project.validate(runtime.equipment(acting.organization, release, complete=False))
+        listings = await project.validate(await runtime.equipment(acting.organization, release, complete=False))
     finally:
         await runtime.close()
     if manner.model:
@@ -58,7 +57,7 @@ async def run_folder(
 
 
 def load(
-    folder: Path,
+    files: Path | Mapping[str, bytes],
     release: Release,
     listings: Mapping[str, Listing],
     names: Sequence[str] = (),
@@ -66,7 +65,7 @@ def load(
     required: bool = False,
 ) -> dict[str, Scenario]:
     """The named scenarios, or all of them. Raises DefinitionError with every problem that they have."""
-    found = read_scenarios(folder)
+    found, exists = read_scenarios(files), _finder(files)
     if required and not found:
         raise UsageError(
             "There are no scenarios, so nothing was tested. "
@@ -80,7 +79,11 @@ def load(
     problems = []
     for scenario, source in (found[name] for name in names):
         problems += scenario_references.problems(scenario, source, release, tools)
-        problems += _absent_files(folder, scenario, source)
+        problems += (
+            f"{source.at(*route)}: there is no '{path}' in scenarios/ or in the project."
+            for route, path in inputs_of(scenario)
+            if not exists(path)
+        )
     if problems:
         raise DefinitionError("\n".join(dict.fromkeys(problems)))
     return {name: found[name][0] for name in names}
@@ -91,19 +94,12 @@ def _locate(folder: Path, path: str) -> Path:
     return beside if beside.exists() else folder / path
 
 
-def _absent_files(folder: Path, scenario: Scenario, source: Source) -> Iterator[str]:
-    named: list[tuple[Route, str | None]] = []
-    if ask := scenario.ask:
-        named += [(("ask", "files", index), path) for index, path in enumerate(ask.files)]
-    if given := scenario.workflow:
-        named += [(("workflow", "cases", index, "files"), case.files) for index, case in enumerate(given.cases)]
-        named += [
-            (("workflow", "input"), given.input),
-            (("workflow", "case", "files"), given.case.files if given.case else None),
-        ]
-    for route, path in named:
-        if path and not _locate(folder, path).exists():
-            yield f"{source.at(*route)}: there is no '{path}' in scenarios/ or in the project."
+def _finder(files: Path | Mapping[str, bytes]) -> Callable[[str], bool]:
+    """A scenario in a folder may name any path. One of an organization has only that organization's files."""
+    if isinstance(files, Path):
+        return lambda path: _locate(files, path).exists()
+    known = {place for path in files for place in (path, *folders_of(path))}
+    return lambda path: not known.isdisjoint(places_of(path))
 
 
 @asynccontextmanager
