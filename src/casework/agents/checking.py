@@ -41,7 +41,7 @@ def caller_for(
 async def _judge(
     leg: Leg, step: str, actor: Actor, release: Release, name: str, check: JudgeCheck, request: ModelRequest
 ) -> str:
-    equipment = leg.runtime.equipment(leg.journal.stream.organization, release, complete=leg.script is None)
+    equipment = await leg.runtime.equipment(leg.journal.stream.organization, release, complete=leg.script is None)
     models = asking.candidates(equipment, check.model)
     if recorded := recording(leg.script, leg.state, step, name):
         models = [replace(models[0], recording=recorded)]

@@ -11,6 +11,7 @@ from casework.definitions.setup import Setup
 from casework.definitions.toolset import CodeDefinition, McpDefinition, OpenApiDefinition
 from casework.documents import Reader
 from casework.errors import DefinitionError
+from casework.hosts import AllowedHosts
 from casework.models.messages import Model
 from casework.tools.base import Toolset
 from casework.tools.code import code_toolset
@@ -20,8 +21,18 @@ from casework.tools.knowledge import Library
 class Equipment:
     """Each part is made on first use and shared by every leg that runs this release."""
 
-    def __init__(self, release: Release, setup: Setup, env: Mapping[str, str], folder: Path, reader: Reader) -> None:
+    def __init__(
+        self,
+        release: Release,
+        setup: Setup,
+        env: Mapping[str, str],
+        folder: Path,
+        reader: Reader,
+        hosts: AllowedHosts | None,
+    ) -> None:
         self.release, self.setup = release, setup
+        self.hosts = hosts
+        """Where a served organization may connect. None for the operator's own work, which may connect anywhere."""
         self._env, self._folder, self._reader = env, folder, reader
         self._modules = Modules(release, folder)
         self._models: dict[ModelDefinition, Model] = {}
@@ -63,7 +74,11 @@ class Equipment:
 
             fill = self.setup.fill
             return connect(
-                definition, base_url=fill(definition.base_url), api_key=fill(definition.api_key), env=self._env
+                definition,
+                base_url=fill(definition.base_url),
+                api_key=fill(definition.api_key),
+                env=self._env,
+                hosts=self.hosts,
             )
         from casework.models.python import PythonModel
 

@@ -2,36 +2,72 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from functools import cached_property
 from pathlib import Path
 
+import sqlalchemy as sa
+
+from casework.agents.confinement import is_served, require_installed, secrets_of
 from casework.agents.equipment import Equipment
 from casework.definitions.release import Release
 from casework.definitions.setup import Setup
 from casework.documents import Reader
+from casework.errors import SetupError
+from casework.hosts import VARIABLE, AllowedHosts
 from casework.store.store import Store
 from casework.tools.script import Scripts
 
 POLICY_SECONDS = 0.5
 """How long a leg that is already running may go on under a policy that has just been replaced."""
 
+CONFINED = "CASEWORK_CONFINED"
+"""Set where a served organization's scenarios run. Their throwaway database has no users to show that it is served."""
+
 
 class Runtime:
-    def __init__(self, env: Mapping[str, str], folder: Path) -> None:
-        self.env, self.folder = env, folder
+    def __init__(self, env: Mapping[str, str], folder: Path, store: Store | None = None) -> None:
+        """`store` says which organizations are served."""
+        self._env, self._folder, self._store = env, folder, store
         self.reader = Reader()
         self.scripts = Scripts()
         self.stopping = asyncio.Event()
-        self._equipment: dict[tuple[str, str, bool], Equipment] = {}
+        self._equipment: dict[Hashable, Equipment] = {}
         self._current: dict[str, tuple[float, Release]] = {}
 
-    def equipment(self, organization: str, release: Release, *, complete: bool = True) -> Equipment:
-        """Without `complete`, a required setup value may be missing: for validation and for scenarios."""
-        key = organization, release.digest, complete
+    @cached_property
+    def hosts(self) -> AllowedHosts:
+        return AllowedHosts.parse(self._env.get(VARIABLE, ""))
+
+    async def equipment(self, organization: str, release: Release, *, complete: bool = True) -> Equipment:
+        """Without `complete`, a required setup value may be missing: for validation and for scenarios.
+
+        All of a release's code and connections come from here, so this is where a served organization is confined.
+        """
+        secrets = await self._secrets_if_served(organization, release)
+        key = organization, release.digest, complete, None if secrets is None else frozenset(secrets.items())
         if key not in self._equipment:
-            setup = Setup.read(release.settings, self.env, complete=complete)
-            self._equipment[key] = Equipment(release, setup, self.env, self.folder, self.reader)
+            env = self._env if secrets is None else secrets
+            hosts = self.hosts if secrets is not None or self._env.get(CONFINED) else None
+            try:
+                setup = Setup.read(release.settings, env, complete=complete)
+            except SetupError as error:
+                said = str(error).replace("in the environment or in .env", "with `casework secrets set`")
+                raise (SetupError(said) if hosts else error) from None
+            self._equipment[key] = Equipment(release, setup, env, self._folder, self.reader, hosts)
         return self._equipment[key]
+
+    async def _secrets_if_served(self, organization: str, release: Release) -> dict[str, str] | None:
+        if (store := self._store) is None:
+            return None
+
+        def read(connection: sa.Connection) -> dict[str, str] | None:
+            if not is_served(connection, organization):
+                return None
+            require_installed(connection, release)
+            return secrets_of(connection, store, organization)
+
+        return await store.db.read(read)
 
     async def current_release(self, store: Store, organization: str, *, not_before: float) -> Release:
         read_at, release = self._current.get(organization, (0.0, None))

@@ -101,7 +101,8 @@ class Toolbox:
         from casework.tools.shell import run_command
 
         workspace, sandbox = self._workspace, self._card.sandbox
-        network = sandbox.network and isinstance((await self._leg.rules()).on(self._actor, "network"), Allowed)
+        asked = sandbox.network and self._leg.equipment.hosts is None  # no allow-list can hold a shell
+        network = asked and isinstance((await self._leg.rules()).on(self._actor, "network"), Allowed)
         files = {path: await workspace.content(path) for path in workspace.paths}
         result = await run_command(command, files=files, folder=workspace.step, sandbox=sandbox, network=network)
         written = await workspace.write(result.written) if result.written else []

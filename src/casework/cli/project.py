@@ -25,7 +25,7 @@ async def _equipment(invocation: Invocation) -> AsyncIterator["Equipment"]:
 
     runtime = Runtime(invocation.env, invocation.folder)
     try:
-        yield runtime.equipment(invocation.acting.organization, read_folder(invocation.folder), complete=False)
+        yield await runtime.equipment(invocation.acting.organization, read_folder(invocation.folder), complete=False)
     finally:
         await runtime.close()
 

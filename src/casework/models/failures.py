@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from pydantic_ai import exceptions as wire
 
+from casework.hosts import HostRefused
 from casework.models.messages import BadRequest, Misconfigured, ModelError, Unavailable
 
 # By name, because httpx2, botocore and urllib3 each have their own, and two of the three are optional.
@@ -29,6 +30,9 @@ def classify(error: Exception, model: str, seconds: float) -> ModelError:
     def say(cause: str, remedy: str = "") -> str:
         return f"{model} {cause}{f' (HTTP {status})' if status else ''}. {remedy}".strip()
 
+    for cause in _causes(error):
+        if isinstance(cause, HostRefused):
+            return Misconfigured(f"{model} may not be reached: {cause}")
     if isinstance(error, wire.ModelQuotaExceededError) or status == 402:
         return Misconfigured(say("has no credit or quota left", "Check the account's billing."))
     if isinstance(error, wire.ModelAuthenticationError) or status in (401, 403):

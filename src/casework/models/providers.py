@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from casework.definitions.settings import ModelDefinition
 from casework.errors import SetupError
+from casework.hosts import VARIABLE, AllowedHosts, HostRefused
 from casework.models.clients import Endpoint
 from casework.models.messages import Model
 from casework.models.prices import StatedPrice, list_price
@@ -38,10 +39,25 @@ _USUAL = {
     "openai-compatible": _Usual(None, (), (), needs_key=False),
 }
 
+SERVED_VARIABLES = frozenset(
+    name
+    for provider, usual in _USUAL.items()
+    if provider != "bedrock"
+    for name in usual.url_variables + usual.key_variables
+) | {"OPENAI_ORG_ID", "OPENAI_PROJECT_ID"}
+"""What a served organization's models read from its secrets."""
 
-def connect(definition: ModelDefinition, *, base_url: str | None, api_key: str | None, env: Mapping[str, str]) -> Model:
+
+def connect(
+    definition: ModelDefinition,
+    *,
+    base_url: str | None,
+    api_key: str | None,
+    env: Mapping[str, str],
+    hosts: AllowedHosts | None = None,
+) -> Model:
     """Make no request, and look for the provider's variables in `env` alone."""
-    endpoint = _endpoint(definition, base_url, api_key, env)
+    endpoint = _endpoint(definition, base_url, api_key, env, hosts)
     try:
         client = _client(endpoint)
     except ImportError:
@@ -62,10 +78,17 @@ def connect(definition: ModelDefinition, *, base_url: str | None, api_key: str |
     return RemoteModel(client, definition, list_price(endpoint.provider, endpoint.name, endpoint.url))
 
 
-def _endpoint(definition: ModelDefinition, url: str | None, key: str | None, env: Mapping[str, str]) -> Endpoint:
+def _endpoint(
+    definition: ModelDefinition, url: str | None, key: str | None, env: Mapping[str, str], hosts: AllowedHosts | None
+) -> Endpoint:
     model = definition.name
     provider, _, name = model.partition(":")
     usual = _USUAL[provider]
+    if hosts and provider == "bedrock":
+        raise SetupError(
+            f"{model} cannot be used by a served organization: its client cannot be held to {VARIABLE}. "
+            "Reach it as an `openai-compatible` model."
+        )
     if definition.base_url and not _first(url):
         # Falling back would send case content somewhere that the project did not choose.
         raise SetupError(f"{model} has an empty `base_url`: set the value that it refers to.")
@@ -79,7 +102,12 @@ def _endpoint(definition: ModelDefinition, url: str | None, key: str | None, env
         raise SetupError(f"{model} needs a key: set {key_places}.")
     if not (key.isascii() and key.isprintable()):
         raise SetupError(f"{model} has a key with a character that no key has: set {key_places} again.")
-    return Endpoint(provider, name, url, key, definition.timeout_seconds, env)
+    if hosts:
+        try:
+            hosts.require(url)
+        except HostRefused as refusal:
+            raise SetupError(f"{model} may not be reached: {refusal}") from None
+    return Endpoint(provider, name, url, key, definition.timeout_seconds, env, hosts)
 
 
 def _client(endpoint: Endpoint) -> "Client":

@@ -200,7 +200,7 @@ class LegRunner:
         if conversation := opened.conversation:
             turns = await store.db.read(lambda c: conversations.turns(c, store, stream.organization, conversation))
         release = await store.release(stream.organization, opened.release)
-        equipment = self._runtime.equipment(stream.organization, release, complete=script is None)
+        equipment = await self._runtime.equipment(stream.organization, release, complete=script is None)
         earlier = conversations.before(turns, stream.id) if turns else ()
         return Leg(self._runtime, journal, equipment, self._hand_down, script, earlier)
 

@@ -5,11 +5,16 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast, get_args
 
-from casework.errors import Forbidden
+import sqlalchemy as sa
+
+from casework.errors import Forbidden, UsageError
 from casework.store.entries import User
 from casework.store.store import LOCAL
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
+Q = TypeVar("Q", bound=sa.GenerativeSelect)
+
+MAX_PAGE = 1000
 
 Role = Literal["viewer", "reviewer", "author", "publisher", "admin"]
 Right = Literal["view", "work", "decide", "author", "publish", "admin", "operate"]
@@ -63,3 +68,9 @@ def needs(right: Right) -> Callable[[F], F]:
         return cast(F, guarded)
 
     return guard
+
+
+def paged(query: Q, limit: int, offset: int) -> Q:
+    if not (1 <= limit <= MAX_PAGE and 0 <= offset < 2**31):
+        raise UsageError(f"`limit` is from 1 to {MAX_PAGE}, and `offset` is from 0 to {2**31 - 1}.")
+    return query.limit(limit).offset(offset)

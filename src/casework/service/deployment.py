@@ -44,7 +44,7 @@ class Deployment:
     def runtime(self) -> "Runtime":
         from casework.agents.runtime import Runtime
 
-        return Runtime(self.env, self.folder)
+        return Runtime(self.env, self.folder, self.store)
 
     async def scheduler(self, *, standing: bool = False) -> Scheduler:
         """Where a standing worker is alive, this process only enqueues. Otherwise it works until it closes."""

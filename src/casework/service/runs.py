@@ -34,7 +34,7 @@ async def begin(
 ) -> tuple[NewStream, Opened]:
     """The stream and first entry of a run, once it is known that its setup values and models are there."""
     store, organization = deployment.store, acting.organization
-    equipment = deployment.runtime.equipment(organization, release, complete=script is None)
+    equipment = await deployment.runtime.equipment(organization, release, complete=script is None)
     if script is None or not script.replies:
         whose = {name: what.get(name) for name in ("agent", "workflow")}
         await asyncio.to_thread(project.connect_models, equipment, options.model, **whose)  # the imports are slow

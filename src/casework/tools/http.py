@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import httpx2
 
 from casework.errors import ToolError
+from casework.hosts import AllowedHosts
 from casework.tools import attempts
 from casework.tools.attempts import Attempt
 
@@ -25,8 +26,8 @@ _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=32, keep
 class Endpoint:
     """A configured address and its headers. They are checked on first use, and a fault is then a ToolError."""
 
-    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
-        self._url = url.strip()
+    def __init__(self, url: str, headers: Mapping[str, str], hosts: AllowedHosts | None = None) -> None:
+        self._url, self._hosts = url.strip(), hosts
         self._headers = {name: value.strip() for name, value in headers.items()}
 
     @property
@@ -64,7 +65,7 @@ class Endpoint:
         if url.userinfo:
             headers.setdefault("Authorization", _basic(url))
         client = httpx2.AsyncClient(
-            transport=_Transport(url),
+            transport=_Transport(url, self._hosts),
             headers=headers,
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             follow_redirects=False,
@@ -100,9 +101,10 @@ def _tls() -> ssl.SSLContext:
 
 
 class _Transport(httpx2.AsyncBaseTransport):
-    def __init__(self, url: httpx2.URL) -> None:
+    def __init__(self, url: httpx2.URL, hosts: AllowedHosts | None) -> None:
         self._url = url
-        self._network = httpx2.AsyncHTTPTransport(verify=_tls(), limits=_LIMITS, retries=0)
+        network = httpx2.AsyncHTTPTransport(verify=_tls(), limits=_LIMITS, retries=0)
+        self._network = hosts.transport(network) if hosts else network
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         made = attempts.current.get()

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from casework.hosts import AllowedHosts
+
 if TYPE_CHECKING:
     import httpx2
     from pydantic_ai.profiles import ModelProfile
@@ -30,13 +32,17 @@ class Endpoint:
     """Empty when there is none."""
     seconds: float
     env: Mapping[str, str]
+    hosts: AllowedHosts | None
 
     def http(self) -> "httpx2.AsyncClient":
         import httpx2
 
         # Concurrency is limited further up, where waiting does not use up the request's deadline.
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=64)
         return httpx2.AsyncClient(
             timeout=httpx2.Timeout(self.seconds, connect=CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64),
+            limits=limits,
+            transport=self.hosts.transport(httpx2.AsyncHTTPTransport(limits=limits)) if self.hosts else None,
+            trust_env=self.hosts is None,  # a proxy would resolve the name itself
             follow_redirects=False,
         )
