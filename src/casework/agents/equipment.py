@@ -109,6 +109,7 @@ class Equipment:
                     env=filled(definition.env),
                     cwd=self._folder,
                     timeout_seconds=definition.timeout_seconds,
+                    hosts=self.hosts,
                 )
             case OpenApiDefinition():
                 from casework.tools.openapi import OpenApiToolset
@@ -122,5 +123,6 @@ class Equipment:
                     headers=filled(definition.headers),
                     empty_on=definition.empty_on,
                     is_write=lambda tool: definition.effect_of(tool) != "read",
+                    hosts=self.hosts,
                 )
         raise TypeError(f"'{name}' delegates, so each step builds its own")

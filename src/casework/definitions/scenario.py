@@ -150,6 +150,8 @@ class Script(Definition):
     tools: dict[ToolName, tuple[ScriptedResult, ...]] = Field(default_factory=dict)
     replies: dict[str, tuple[ScriptedReply, ...]] = Field(default_factory=dict)
     """By step, as `STEP` or `CASE:STEP`. A judge's are under `STEP@CHECK`, and a child run's under `NAME>STEP`."""
+    real_reads: bool = True
+    """Whether a `read` tool that the scenario does not script is really called."""
 
 
 class Scenario(Script):

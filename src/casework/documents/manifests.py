@@ -31,6 +31,12 @@ def read(path: Path, fields: Mapping[str, Field]) -> list[InputCase]:
     ]
 
 
+def named(path: Path) -> list[Path]:
+    """The files and folders that a manifest lists, whether or not they exist or may be read."""
+    root, cells = Root(path.parent), _columns(tables.load(str(path), _contents(path))).get("files") or []
+    return list(dict.fromkeys(listed for cell in cells for listed in _paths(root, cell)))
+
+
 def _contents(path: Path) -> bytes:
     try:
         if path.stat().st_size > limits.MANIFEST_BYTES:
@@ -108,11 +114,15 @@ def _values(table: Table, columns: dict[str, list[object]], fields: Mapping[str,
     return values
 
 
-def _files(root: Root, cell: object) -> Iterator[InputFile | Refused]:
+def _paths(root: Root, cell: object) -> dict[Path, str]:
     items = [as_text(item) for item in cell] if isinstance(cell, list) else re.split(r"[;|\r\n]", as_text(cell))
     # Windows' "Copy as path" adds the quotes.
     written = (item.strip().strip('"').replace("\\", "/").replace("\0", "_") for item in items)
-    paths = {_on_disk(root.folder / item): item for item in written if item}
+    return {_on_disk(root.folder / item): item for item in written if item}
+
+
+def _files(root: Root, cell: object) -> Iterator[InputFile | Refused]:
+    paths = _paths(root, cell)
     # Names start below the folder that the files share, as they do when that folder is the case.
     folders = [path if os.path.isdir(path) else path.parent for path in paths]  # noqa: PTH112 (never raises)
     shared = Path(os.path.commonpath(folders)) if folders else root.folder

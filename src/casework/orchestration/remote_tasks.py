@@ -61,7 +61,7 @@ class RemoteTasks:
         from casework.tools.a2a import RemoteAgent
 
         try:
-            agent = RemoteAgent(self.leg.equipment.setup.fill(self.definition.a2a_url) or "")
+            agent = RemoteAgent(self.leg.equipment.setup.fill(self.definition.a2a_url) or "", self.leg.equipment.hosts)
         except UsageError as error:  # nothing was sent, so the outcome is not unknown
             raise ToolError(str(error)) from None
         try:

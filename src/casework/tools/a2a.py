@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import httpx2
 
 from casework.errors import SetupError, ToolError
+from casework.hosts import AllowedHosts
 from casework.tools.attempts import CallFailed, attempt, hush_libraries, reported
 from casework.tools.http import Endpoint
 from casework.values import Json, JsonObject
@@ -50,10 +51,10 @@ class RemoteStatus:
 class RemoteAgent:
     """ToolError means that a request surely had no effect; CallFailed, that it may have. Use it from one event loop."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, hosts: AllowedHosts | None = None) -> None:
         if find_spec("a2a") is None:
             raise SetupError("`a2a_url` needs the a2a extra. Install it with: pip install 'casework[a2a]'")
-        self._endpoint = Endpoint(url, {})
+        self._endpoint = Endpoint(url, {}, hosts)
         self._http: httpx2.AsyncClient | None = None
         self._client: Client | None = None
         self._lock = asyncio.Lock()

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from casework.errors import ToolError, unknown
+from casework.hosts import AllowedHosts
 from casework.tools.attempts import CallFailed, reported
 from casework.tools.base import Listing, ToolContext
 from casework.tools.http import Endpoint
@@ -35,6 +36,7 @@ class McpToolset:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         timeout_seconds: float = 60,
+        hosts: AllowedHosts | None = None,
     ) -> None:
         from casework.tools import mcp_connection  # The SDK takes a second to import.
 
@@ -43,7 +45,7 @@ class McpToolset:
             self._secrets = list((env or {}).values())
             transport = partial(mcp_connection.over_stdio, command, env or {}, cwd)
         else:
-            endpoint = Endpoint(url or "", headers or {})
+            endpoint = Endpoint(url or "", headers or {}, hosts)
             self._secrets = endpoint.secrets
             transport = partial(mcp_connection.over_http, endpoint)
         self._connect = partial(mcp_connection.Connection, transport)

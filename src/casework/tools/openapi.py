@@ -9,6 +9,7 @@ import httpx2
 from pydantic_core import from_json
 
 from casework.errors import ToolError, unknown
+from casework.hosts import AllowedHosts
 from casework.tools.attempts import CallFailed, attempt, reported
 from casework.tools.base import Listing, ToolContext
 from casework.tools.http import Endpoint
@@ -30,12 +31,13 @@ class OpenApiToolset:
         headers: Mapping[str, str] | None = None,
         empty_on: Collection[int] = (),
         is_write: Callable[[str], bool] = lambda tool: False,
+        hosts: AllowedHosts | None = None,
     ) -> None:
         self.name = name
         self._empty_on, self._is_write = empty_on, is_write
         settings = Endpoint(base_url or "", headers or {})
         self._operations, self._problems = read_operations(spec, spec_path, base_url, settings.sets)
-        self._endpoints = {op.server: Endpoint(op.server, headers or {}) for op in self._operations.values()}
+        self._endpoints = {op.server: Endpoint(op.server, headers or {}, hosts) for op in self._operations.values()}
         self._secrets = settings.secrets
         self._clients: dict[str, httpx2.AsyncClient] = {}
         self._listing = Listing({key: operation.tool for key, operation in self._operations.items()}, self._problems)
