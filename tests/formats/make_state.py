@@ -1,0 +1,113 @@
+"""Store what this version of Casework writes, for every later version to open: python tests/formats/make_state.py N
+
+Make a state with the next number whenever a release changes what is stored. Never remake one that was released.
+"""
+
+import contextlib
+import getpass
+import json
+import lzma
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+KEY = "a-test-key-that-protects-nothing"
+
+MODEL = """\
+from casework import ToolCall
+
+
+def reply(request):
+    if "office__send" not in request.tools:
+        return f"I have seen {len(request.messages)} message(s)."
+    calls = [ToolCall("files__read", {"path": "input/note.txt"}), ToolCall("office__send", {"document": "bill"})]
+    return calls[len(request.results) :][:1] or "Asked for the bill."
+"""
+TOOLS = '''\
+from pathlib import Path
+
+from casework import tool
+
+
+@tool
+def send(packet: str, document: str):
+    """Ask for a document."""
+    with Path("sent.txt").open("a") as file:
+        file.write(f"{packet} {document}\\n")
+    return {"sent": document}
+'''
+TOOLSET = """\
+type: code
+module: office.py
+bind: {send: {packet: "${case.id}"}}
+key: {send: "${case.id}/${args.document}"}
+"""
+WORKFLOW = """\
+steps:
+  - id: packets
+    for_each: input
+    outcome: "'asked'"
+    steps:
+      - {id: work, agent: clerk, task: "Work on packet ${case.id}."}
+"""
+PROJECT = {
+    "casework.yaml": "format: 1\nmodels:\n  default: {python: 'model.py:reply'}\n",
+    "model.py": MODEL,
+    "policy.yaml": "rules:\n  - {subject: organization, target: 'tool:office.send', effect: approval, group: leads}\n",
+    "agents/clerk.md": "---\ntools: [files.read, office.send]\n---\nAsk for the bill.\n",
+    "agents/assistant.md": "---\ndescription: Answers questions.\n---\nAnswer.\n",
+    "tools/office.py": TOOLS,
+    "tools/office.yaml": TOOLSET,
+    "workflows/batch.yaml": WORKFLOW,
+    "first/11/note.txt": "The note of packet 11.\n",
+    "first/12/note.txt": "The note of packet 12.\n",
+    "second/37/note.txt": "The note of packet 37.\n",
+}
+
+
+def write_project(folder):
+    for name, text in PROJECT.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def make(folder, state):
+    def casework(*arguments, code=0):
+        command = [sys.executable, "-m", "casework", "--json", *arguments]
+        done = subprocess.run(command, cwd=folder, env={"CASEWORK_KEY": KEY}, capture_output=True, text=True)
+        if done.returncode != code:
+            sys.exit(f"casework {' '.join(arguments)} exited {done.returncode}: {done.stderr}")
+        return json.loads(done.stdout)
+
+    write_project(folder)
+    finished = casework("run", "batch", "--input", "first", code=3)["id"]
+    casework("approvals", "approve", *(approval["id"] for approval in casework("approvals", "list")))
+    casework("audit", "purge", finished, "--case", "11", "--yes")
+    paused = casework("run", "batch", "--input", "second", code=3)["id"]
+    conversation = casework("ask", "assistant", "Hello.")["conversation"]
+    signer = casework("audit", "export", finished, "--case", "12", "--to", "export.zip")["signer"]
+    casework("audit", "backup", "--to", "backup.db")
+    with contextlib.closing(sqlite3.connect(folder / "backup.db")) as database:
+        database.executescript("DELETE FROM casework_leases; VACUUM")  # a lease names its machine
+    stored = (folder / "backup.db").read_bytes()
+    for private in str(folder), sys.prefix, f"{socket.gethostname()} ", f"/{getpass.getuser()}/":
+        if private.encode() in stored:
+            sys.exit(f"The database holds '{private}'.")
+
+    shutil.rmtree(state, ignore_errors=True)
+    write_project(state / "project")
+    shutil.copyfile(folder / "export.zip", state / "export.zip")
+    (state / "casework.db.xz").write_bytes(lzma.compress(stored))
+    facts = {"key": KEY, "signer": signer, "finished": finished, "paused": paused, "conversation": conversation}
+    (state / "state.json").write_text(json.dumps(facts, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2 or not sys.argv[1].isdigit():
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        make(Path(scratch), Path(__file__).parent / sys.argv[1])

@@ -1,0 +1,42 @@
+"""What a release stored opens whole in every later one. formats/make_state.py adds a state."""
+
+import json
+import lzma
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.stored import database_file
+
+FORMATS = Path(__file__).parent / "formats"
+
+
+@pytest.mark.parametrize("number", sorted({"1", *(path.parent.name for path in FORMATS.glob("*/state.json"))}))
+def test_every_stored_state_opens_verifies_and_goes_on(project, number):
+    stored = FORMATS / number
+    facts = json.loads((stored / "state.json").read_text())
+    shutil.copytree(stored / "project", project.folder, dirs_exist_ok=True)
+    database_file(project).parent.mkdir()
+    database_file(project).write_bytes(lzma.decompress((stored / "casework.db.xz").read_bytes()))
+    project.env["CASEWORK_KEY"] = facts["key"]
+
+    verified = project("audit", "verify", "--against", stored / "export.zip")
+    assert (verified.code, verified["purged"]) == (0, 1), verified
+    assert project("audit", "verify", stored / "export.zip", "--signer", facts["signer"]).code == 0
+    case = project("cases", "show", facts["finished"], "12")
+    assert (case["outcome"], case["steps"]["work"]["summary"]) == ("asked", "Asked for the bill.")
+    assert "The note of packet 12." in json.dumps(case["timeline"])
+
+    [approval] = project("approvals", "list").json
+    assert (approval["run"], approval["args"]) == (facts["paused"], {"packet": "37", "document": "bill"})
+    project("approvals", "approve", approval["id"])
+    assert project("runs", "show", facts["paused"])["status"] == "completed"
+
+    project.policy({"subject": "organization", "target": "tool:office.send", "effect": "allow"})
+    assert project("run", "batch", "--input", "first")["status"] == "completed"
+    assert (project.folder / "sent.txt").read_text() == "37 bill\n"  # 11 and 12 were sent before the upgrade
+
+    answer = project("ask", "assistant", "And now?", "--conversation", facts["conversation"])
+    assert answer["answer"] == "I have seen 3 message(s)."
+    assert project("audit", "verify").code == 0
