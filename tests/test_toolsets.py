@@ -264,3 +264,15 @@ def test_all_of_twilios_operations_load_and_a_form_encoded_write_arrives_whole(p
     assert (request.headers["Authorization"], "Idempotency-Key" in request.headers) == ("Basic abc", True)
     sent = [("Body", "Bill & café?"), *(("MediaUrl", url) for url in message["MediaUrl"]), ("To", "+15550100")]
     assert sorted(request.form) == sent
+
+
+def test_a_revision_is_shown_an_effect_that_an_earlier_run_sent_under_the_same_key(desk, project):
+    desk.toolset(key={"send": "${case.id}/${args.document}"})
+    project.model.on("clerk", call("office.send", document="bill"), "Asked.")
+    desk.run()
+    second = desk.run()
+
+    project("cases", "add", second["id"], "37", project.write("bill.txt", "The bill."))
+
+    assert project.model.requests[-1].messages[0].text.count('"tool": "office.send"') == 1
+    assert desk.sent == [("37", "bill")]

@@ -95,8 +95,9 @@ def _within(lines: list[str], room: int, workspace: Workspace, name: str) -> lis
 
 def _earlier_effects(state: State) -> list[str]:
     receipts = (call.receipt for call in state.calls.values() if call.revision < state.revision)
-    done = (r for r in receipts if r and r.effect and not r.repeat and r.outcome in ("ok", "empty"))
-    return [dumps({"tool": receipt.tool, "args": receipt.args}) for receipt in done]
+    done = (r for r in receipts if r and r.effect and r.outcome in ("ok", "empty"))
+    # A repeat counts too: another run may have sent it under the same key.
+    return list(dict.fromkeys(dumps({"tool": receipt.tool, "args": receipt.args}) for receipt in done))
 
 
 def _conversation(leg: Leg, room: int) -> list[Message]:
