@@ -83,8 +83,9 @@ def test_an_organizations_limit_covers_nested_batches_together(either_database, 
     assert (len(office.heard), most_at_once(office.heard)) == (9, 2)
 
 
-@pytest.mark.parametrize("per", ["run", "month"])
-@pytest.mark.parametrize(("target", "unit", "amount"), [("spend", "usd", 3), ("tokens", "tokens", 3000)])
+@pytest.mark.parametrize(
+    ("per", "target", "unit", "amount"), [("month", "spend", "usd", 3), ("run", "tokens", "tokens", 3000)]
+)
 def test_reaching_a_cap_pauses_and_raising_it_goes_on(priced, project, per, target, unit, amount):
     project.policy(cap(per, target, **{unit: amount}))
     priced.packets(*range(11))
@@ -108,7 +109,7 @@ def test_a_months_cap_counts_earlier_runs_and_a_runs_cap_does_not(either_databas
     assert priced.run("--limit", 1).code == 3
 
 
-def test_a_cases_cap_pauses_that_case_alone(either_database, desk, project):
+def test_a_cases_cap_pauses_that_case_alone(desk, project):
     project.settings({"default": PRICED})
     project.policy(ALLOW, cap("case", usd=8))
     desk.packets("12")

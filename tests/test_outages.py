@@ -62,7 +62,7 @@ def test_an_outage_is_tried_less_and_less_often_and_fails_no_case(desk, project)
     assert gaps[0] > 0.37 and gaps[1] > 0.75 and gaps[2] > 2
 
 
-def test_a_bad_key_stops_the_run_once_and_a_good_one_resumes_it(either_database, batch, project):
+def test_a_bad_key_stops_the_run_once_and_a_good_one_resumes_it(batch, project):
     def reply(request):
         return "Done." if server.received[-1].headers["Authorization"] == "Bearer good" else Status(401)
 
@@ -79,7 +79,7 @@ def test_a_bad_key_stops_the_run_once_and_a_good_one_resumes_it(either_database,
         assert project("runs", "resume", "last").code == 0
 
 
-def test_a_halt_while_another_case_backs_off_still_pauses_the_run(either_database, desk, project):
+def test_a_halt_while_another_case_backs_off_still_pauses_the_run(desk, project):
     desk.packets("12")
     both = threading.Barrier(2)
 

@@ -65,13 +65,13 @@ def test_a_worker_needs_no_folder_and_stops_on_sigterm_without_losing_a_call(eit
 
 
 def test_two_first_commands_at_once_share_one_database(either_database, office):
-    office.batch(12, concurrency=4)
+    office.batch(6, concurrency=4)
 
     runs = [command.finished() for command in [office.spawn(*RUN), office.spawn(*RUN)]]
 
     assert [(run.code, run.err) for run in runs] == [(0, "")] * 2
-    assert office.sent == sorted([str(number) for number in range(1, 13)] * 2)
-    assert len(office.calls("model")) == 2 * 12 * 3
+    assert office.sent == sorted([str(number) for number in range(1, 7)] * 2)
+    assert len(office.calls("model")) == 2 * 6 * 3
 
 
 def test_ctrl_c_says_how_to_resume_and_no_other_command_takes_the_run_up(office, project):

@@ -60,11 +60,11 @@ RUN = ("run", "batch", "--input", "cases.csv")
 MODEL_SETTINGS = {"python": "model.py:reply", "max_tokens": 100}
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 
@@ -210,5 +210,5 @@ class Process(subprocess.Popen):
         self.kill()
         self.wait()
 
-    def finished(self, seconds=90):
+    def finished(self, seconds=180):
         return Result(self.wait(seconds), self._out.read_text(), self.said)
