@@ -250,6 +250,18 @@ def test_an_export_holds_no_withheld_draft_and_no_checks_reason(desk, project, t
         assert "SECRET" not in everything
 
 
+def test_an_export_holds_the_whole_of_a_large_result(desk, project, tmp_path):
+    desk.records({"37": ["line"] * 100_000})
+    desk.model.on("clerk", call("office.lookup", packet="37"), "Looked.")
+    desk.run()
+
+    project("audit", "export", "last", "--case", "37", "--to", tmp_path / "out.zip")
+
+    with zipfile.ZipFile(tmp_path / "out.zip") as archive:
+        [result] = [name for name in archive.namelist() if name.startswith("work/results/")]
+        assert len(json.loads(archive.read(result))) == 100_000
+
+
 def test_a_cases_export_holds_the_work_it_delegated_and_a_runs_only_lists_its_cases(desk, project, tmp_path):
     project.write("tools/helper.yaml", {"type": "agent", "agent": "writer"})
     project.agent("writer", tools=["office.lookup"])

@@ -7,10 +7,12 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from unittest import mock
 
 import pytest
 import sqlalchemy as sa
 
+from casework.orchestration.queue import Queue
 from casework.testing import call
 from support.desk import ALLOW, ASK_FIRST
 from support.model_server import ModelServer
@@ -41,6 +43,7 @@ def test_no_case_content_is_readable_in_the_database_the_blob_store_logs_or_trac
     desk, project, either_database, blobs, monkeypatch, tmp_path
 ):
     isolate(monkeypatch)
+    monkeypatch.setattr(Queue, "forget_finished", mock.AsyncMock())  # keep DBOS's rows to look at
     mark = {place: f"{MARK}-{place}" for place in PLACES.split()}
     project.write(f"in/{mark['file']}.txt", f"{mark['document']} " * 100)
     project.write("in/cases.csv", f"id,files,name\n{mark['id']},{mark['file']}.txt,{mark['field']}\n")
@@ -75,7 +78,7 @@ def test_no_case_content_is_readable_in_the_database_the_blob_store_logs_or_trac
     def command(*arguments):
         result = project(*arguments)
         logs.append(result.err)
-        stored.extend([database_bytes(project), every_table(project)])  # before DBOS forgets its finished legs
+        stored.extend([database_bytes(project), every_table(project)])
         return result
 
     with Collector() as collector:

@@ -231,7 +231,7 @@ def test_a_purge_leaves_no_key_or_label_in_sqlites_file_or_log(desk, project):
         age(project, 100, "kind = 'case' AND position % 2 = 0")
         assert all(row.key in database_bytes(project) for row in rows[:3])
 
-        assert len(purge(project, "--older-than", "90d")["streams"]) == 60
+        assert len(purge(project, "--older-than", "90d")["streams"]) == len(rows[::2])
 
         left = database_bytes(project)
     assert [row for row in rows[::2] if row.key in left or row.name in left] == []

@@ -75,7 +75,7 @@ class _Part:
 
     stream: Stream
     head: chain.Head
-    inputs: list[File]
+    files: list[File]
     record: JsonObject
 
 
@@ -97,7 +97,7 @@ async def export(deployment: Deployment, acting: Acting, run: str, case: str | N
     with written_whole(to) as draft:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
             for part in parts:
-                for file in part.inputs:
+                for file in part.files:
                     content = await blobs.fetch(store, part.stream, file.blob)
                     path = file.path if part is own else f"{part.stream.id}/{file.path}"
                     archive.writestr(path, content)
@@ -125,7 +125,7 @@ def _parts(connection: sa.Connection, store: Store, row: Row, *, cases: bool) ->
     """Without `cases`, a run's cases are only listed: each has an export of its own."""
     stream, halt = store.stream(connection, row), halted(connection, row.root)
     history, head = chain.read(connection, stream)
-    state = fold(history)
+    state, events = fold(history), timeline(history)
     opened, ended = state.opened, state.ended
     listed = connection.execute(
         streams.select().where(cases_of(row.id)).order_by(streams.c.created_at, streams.c.position)
@@ -150,10 +150,12 @@ def _parts(connection: sa.Connection, store: Store, row: Row, *, cases: bool) ->
             {name: shown[name] for name in ("id", "status", "outcome")}
             for shown in (summaries.case_of(connection, store, each, halt) for each in listed)
         ],
-        "timeline": timeline(history),
+        "timeline": events,
     }
     inputs = [file for file in [*state.files.values(), *state.arrivals] if is_input(file.path)]
-    yield _Part(stream, head, inputs, record)
+    # A large result's receipt holds only its beginning. The timeline names the rest unless it is withheld.
+    results = [File(**event["detail"]["artifact"]) for event in events if "artifact" in event["detail"]]
+    yield _Part(stream, head, inputs + results, record)
     below = streams.select().filter_by(parent=row.id).where(streams.c.status != "staged", streams.c.key.is_not(None))
     below = below if cases else below.filter_by(kind="run")
     for child in connection.execute(below.order_by(streams.c.created_at, streams.c.position)).all():
@@ -231,6 +233,7 @@ def _event(event: JsonObject) -> _Html:
     facts = {
         "arguments": detail.get("args"),
         "result": dumps(detail["data"]) if "data" in detail else None,
+        "in full": detail.get("artifact", {}).get("path"),
         "receipt": detail.get("id") if event["kind"] == "Receipt" else None,
         "error": detail.get("error"),
         "task": detail.get("task"),
@@ -268,7 +271,7 @@ def _section(record: JsonObject, first: bool) -> _Html:
         "section",
         None if first else _tag("h2", f"{record['stream']}, started by {record['parent']}"),
         _facts(facts),
-        *_table("Input files", ["File", "Bytes", "Digest"], record["files"]),
+        *_table("Files", ["File", "Bytes", "Digest"], record["files"]),
         *_table("Cases", ["Case", "Status", "Outcome (asserted)"], record["cases"]),
         _tag("h3", "What happened"),
         _tag("ol", *map(_event, record["timeline"])),
