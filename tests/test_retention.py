@@ -235,7 +235,7 @@ def test_a_purge_leaves_no_key_or_label_in_sqlites_file_or_log(desk, project):
 
         left = database_bytes(project)
     assert [row for row in rows[::2] if row.key in left or row.name in left] == []
-    assert project("cases", "show", run, "101")["status"] == "completed"
+    assert project("cases", "show", run, "100")["status"] == "completed"
 
 
 @pytest.mark.parametrize("wrong", [["--case", "37"], ["last", "--older-than", "9d"], ["--older-than", "90"]])
