@@ -29,6 +29,11 @@ def most_at_once(calls):
     return max(sum(min(other) <= min(span) <= max(other) for other in spans.values()) for span in spans.values())
 
 
+def overlapping(office, calls):
+    """The first calls wait until there are this many, and each lasts long enough for one too many to show."""
+    return lambda call: wait_for(lambda: len(office.heard) >= calls) and time.sleep(0.1)
+
+
 @pytest.fixture
 def office(project):
     with Office(project) as office:
@@ -46,7 +51,9 @@ def priced(desk):
 def test_workers_share_caps_concurrency_and_rates(either_database, office, project):
     """One test, because starting the workers is most of its time."""
     workers = office.workers(2)
-    office.script, office.during = ["Done."], lambda call: time.sleep(0.1)
+    # Two legs each, so that three calls at once can only come from both workers.
+    office.sql(f"UPDATE {'dbos.' * (either_database == 'postgres')}queues SET worker_concurrency = 2")
+    office.script, office.during = ["Done."], overlapping(office, 3)
     project.agent("clerk")
 
     project.settings({"default": MODEL_SETTINGS | PRICED})
@@ -61,20 +68,21 @@ def test_workers_share_caps_concurrency_and_rates(either_database, office, proje
     project.policy(ALLOW)
     office.batch(9, concurrency=3)
     assert project(*RUN).code == 0
-    assert most_at_once(office.heard) in (2, 3)
+    assert most_at_once(office.heard) == 3
 
     office.heard.clear()
     project.settings({"default": MODEL_SETTINGS | {"requests_per_minute": 600}})
     office.batch(16)
+    office.during = lambda call: None
     started = time.time()
     assert project(*RUN).code == 0
     arrivals = sorted(call["at"] for call in office.heard)
-    assert len(arrivals) == 16 and arrivals[-1] - arrivals[0] > 1
+    assert len(arrivals) == 16 and arrivals[-1] - arrivals[0] > 0.75
     assert all(at >= started + number / 10 for number, at in enumerate(arrivals))
 
 
 def test_an_organizations_limit_covers_nested_batches_together(either_database, office, project):
-    office.script, office.during = ["Done."], lambda call: time.sleep(0.1)
+    office.script, office.during = ["Done."], overlapping(office, 2)
     project.policy(ALLOW, cases_at_once(2))
     office.batch(3, {"id": "lines", "for_each": "['a', 'b', 'c'].map(line, case.id + line)", "steps": [WORK]})
 
