@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from casework.api.client import Client
     from casework.errors import ToolError
     from casework.models.messages import ModelRequest, ToolCall
     from casework.tools.base import ToolContext, tool
 
-__all__ = ["ModelRequest", "ToolCall", "ToolContext", "ToolError", "tool"]
+__all__ = ["Client", "ModelRequest", "ToolCall", "ToolContext", "ToolError", "tool"]
 
 _HOMES = {
+    "Client": "api.client",
     "ModelRequest": "models.messages",
     "ToolCall": "models.messages",
     "ToolContext": "tools.base",

@@ -12,7 +12,10 @@ class Operation:
     - one that `path` names comes from the path;
     - `to: Path` is a file that the use case writes, which becomes the response;
     - any other `Path` is a file or a folder that the caller uploads;
-    - the rest come from the query for GET and DELETE, and else from the body.
+    - `once` is made from the `Idempotency-Key` header;
+    - the rest come from the query for GET and DELETE, and else from the body. No number is negative.
+
+    A use case that gives a list is paged, by its own `limit` and `offset` if it has them.
     """
 
     method: Literal["GET", "POST", "PUT", "DELETE"]
@@ -21,3 +24,7 @@ class Operation:
     use_case: Callable[..., Awaitable[Any]]
     hidden: tuple[str, ...] = ()
     """Parameters that no caller can set."""
+    gives: tuple[str, ...] = ()
+    """Names for a result that is one bare value or a tuple, so that the response is an object."""
+    shape: Any = None
+    """The response's type, for the OpenAPI document, where the use case's annotation says too little."""

@@ -24,7 +24,7 @@ from casework.cli import (
     serve,
 )
 from casework.cli.invocation import Invocation
-from casework.errors import CaseworkError
+from casework.errors import CaseworkError, UsageError
 
 app = typer.Typer(
     help="Teams of AI agents over batches of documents: no action without authority, no answer without evidence, "
@@ -53,7 +53,8 @@ app.add_typer(automations.app)
 app.add_typer(audit.app, name="audit")
 app.add_typer(audit.keys, name="keys")
 
-_FLAGS, _WITH_VALUE = ("--json",), ("-C", "--as")
+_FLAGS, _WITH_VALUE = ("--json",), ("-C", "--as", "--server", "--organization")
+_OWN_MACHINE = ("demo", "init", "lock", "read", "serve", "worker")
 
 
 def _version(asked: bool) -> None:
@@ -70,11 +71,24 @@ def options(
     folder: Annotated[Path, typer.Option("-C", metavar="DIR", help="The project folder.")] = Path(),
     json: Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")] = False,
     name: Annotated[str | None, typer.Option("--as", metavar="NAME", help="The person who is acting.")] = None,
+    server: Annotated[
+        str | None, typer.Option(metavar="URL", help="Work through this server, with the key in CASEWORK_API_KEY.")
+    ] = None,
+    organization: Annotated[
+        str | None, typer.Option(metavar="NAME", help="With no server, the organization to work in.")
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    context.ensure_object(Invocation).configure(folder, json, name)
+    invocation = context.ensure_object(Invocation)
+    invocation.configure(folder, json, name)
+    given = {"CASEWORK_SERVER": server, "CASEWORK_ORGANIZATION": organization}
+    invocation.given = {setting: value for setting, value in given.items() if value is not None}
+    if context.invoked_subcommand in _OWN_MACHINE:
+        if server:
+            raise UsageError(f"`{context.invoked_subcommand}` works on this machine alone. Leave out --server.")
+        invocation.local = True
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -93,7 +107,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _shared_options_first(arguments: Sequence[str]) -> list[str]:
-    """`-C`, `--json` and `--as` may stand anywhere."""
+    """The options that every command takes may stand anywhere."""
     shared: list[str] = []
     rest: list[str] = []
     remaining = iter(arguments)

@@ -27,19 +27,19 @@ def ask(
     """Ask an agent a question."""
     from casework.cli import reports
     from casework.cli.carrying import carry_on
-    from casework.definitions.folder import require_project
     from casework.service import asks
 
     invocation = Invocation.of(context)
-    require_project(invocation.folder)
+    invocation.require_project()
     files = [invocation.path(path) for path in file or ()]
 
     async def work() -> dict[str, Any]:
-        async with invocation.deployment(publish=True) as deployment:
-            acting = invocation.acting
-            run = await asks.ask(deployment, acting, agent, text, conversation=conversation, files=files, model=model)
-            await carry_on(invocation, deployment, [run])
-            return await asks.show_answer(deployment, acting, run)
+        async with invocation.place(publish=True) as place:
+            run = await invocation.call(
+                place, asks.ask, agent, text, conversation=conversation, files=files, model=model
+            )
+            await carry_on(invocation, place, [run])
+            return await invocation.call(place, asks.show_answer, run)
 
     shown = invocation.wait(work())
     invocation.show(shown, lambda value: reports.answer(value, invocation.command))
@@ -54,10 +54,9 @@ def chat(
     import sys
 
     from casework.cli.chatting import Chat
-    from casework.definitions.folder import require_project
 
     invocation, screen = Invocation.of(context), sys.stdout
-    require_project(invocation.folder)
+    invocation.require_project()
     if invocation.json:
         raise UsageError("`chat` is for people. For JSON, use `ask --conversation`.")
 

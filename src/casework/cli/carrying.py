@@ -12,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeElapsed
 from rich.progress import Progress as Bar
 
 from casework.cli import display
-from casework.cli.invocation import INTERRUPTED, Invocation
+from casework.cli.invocation import INTERRUPTED, Invocation, Place
 from casework.errors import StoreError
 from casework.service import runs, watching
 from casework.service.deployment import Deployment
@@ -37,16 +37,15 @@ def stop_requests() -> Iterator[asyncio.Event]:
                 signal.signal(number, handler)
 
 
-async def carry_on(
-    invocation: Invocation, deployment: Deployment, started: Sequence[str], *, children: bool = True
-) -> None:
+async def carry_on(invocation: Invocation, place: Place, started: Sequence[str], *, children: bool = True) -> None:
     async def watch() -> None:
         with _progress() as report:
             for run in started:
+                if not isinstance(place, Deployment):
+                    await _watch_server(invocation, place, run, report)
+                    continue
                 # Where other workers do the work, there is no need to stay for a child that was left running.
-                await watching.settle(
-                    deployment, invocation.acting, run, report, children=children and deployment.worker is not None
-                )
+                await watching.settle(place, invocation.acting, run, report, children=children and _works(place))
 
     resume = "\n".join(f"  {invocation.command} runs resume {run}" for run in started)
     with stop_requests() as stop:
@@ -60,13 +59,27 @@ async def carry_on(
                 raise StoreError(f"{error}\nNothing is lost. To go on:\n{resume}") from None
         watcher.cancel()
         await asyncio.wait([watcher])
-        if deployment.worker is None:
+        if not _works(place):
             invocation.fail(f"Stopped watching. The workers carry on. To watch again:\n{resume}")
         else:
             for run in started:
-                await runs.interrupt(deployment, invocation.acting, run)
+                await invocation.call(place, runs.interrupt, run)
             invocation.fail(f"Stopping once the calls in flight have finished. Nothing is lost. To go on:\n{resume}")
         raise typer.Exit(INTERRUPTED)
+
+
+def _works(place: Place) -> bool:
+    return isinstance(place, Deployment) and place.worker is not None
+
+
+async def _watch_server(
+    invocation: Invocation, place: Place, run: str, report: Callable[[watching.Progress], None]
+) -> None:
+    settled = False
+    while not settled:
+        now = await invocation.call(place, watching.progress_of, run, wait=1)
+        report(watching.Progress(now["cases"], now["children"], now["waiting"]))
+        settled = now["settled"]
 
 
 @contextmanager

@@ -2,16 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from casework.cli.invocation import Invocation, exit_for
+from casework.cli.invocation import Invocation, Place, exit_for
 from casework.cli.runs import Run, carry
-
-if TYPE_CHECKING:
-    from casework.service.access import Acting
-    from casework.service.deployment import Deployment
 
 app = typer.Typer(help="Look at one case, or give it the file that arrived.", no_args_is_help=True)
 
@@ -36,8 +32,8 @@ def add(
     invocation = Invocation.of(context)
     paths = [invocation.path(file) for file in files]
 
-    async def start(deployment: "Deployment", acting: "Acting") -> str:
-        found, added = await cases.add_files(deployment, acting, run, case, paths)
+    async def start(place: Place) -> str:
+        found, added = await invocation.call(place, cases.add_files, run, case, paths)
         if not added:
             print("The case already holds these files, so nothing changed.", file=sys.stderr)
         return found

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from casework.cli.invocation import Invocation
-from casework.errors import CaseworkError, Conflict, NotFound, UsageError
+from casework.errors import CaseworkError, Conflict, Forbidden, NotFound, UsageError
 
 approvals = typer.Typer(help="Decide the calls and tasks that wait for a person.", no_args_is_help=True)
 effects = typer.Typer(help="Settle the writes whose outcome is unknown.", no_args_is_help=True)
@@ -16,7 +15,9 @@ effects = typer.Typer(help="Settle the writes whose outcome is unknown.", no_arg
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
 
 
-def _settle(invocation: Invocation, ids: list[str], use_case: Callable[..., Awaitable[dict[str, Any]]]) -> None:
+def _settle(
+    invocation: Invocation, ids: list[str], use_case: Callable[..., Awaitable[dict[str, Any]]], **how: Any
+) -> None:
     """Act on each id, then carry on the runs. One that is refused does not stop the others."""
     from casework.cli import reports
     from casework.cli.carrying import carry_on
@@ -26,15 +27,15 @@ def _settle(invocation: Invocation, ids: list[str], use_case: Callable[..., Awai
     done, refused = [], []
 
     async def work() -> list[dict[str, Any]]:
-        async with invocation.deployment(publish=True) as deployment:
+        async with invocation.place(publish=True) as place:
             for name in dict.fromkeys(ids):
                 try:
-                    done.append(await use_case(deployment, invocation.acting, name))
-                except (Conflict, NotFound) as error:
+                    done.append(await invocation.call(place, use_case, name, **how))
+                except (Conflict, Forbidden, NotFound) as error:
                     refused.append(str(error))
             runs = list(dict.fromkeys(item["run"] for item in done))
-            await carry_on(invocation, deployment, runs)
-            return [] if invocation.json else [await show_run(deployment, invocation.acting, run) for run in runs]
+            await carry_on(invocation, place, runs)
+            return [] if invocation.json else [await invocation.call(place, show_run, run) for run in runs]
 
     runs = invocation.wait(work())
 
@@ -81,7 +82,7 @@ def approve(
         edited = None
     if args is not None and (not isinstance(edited, dict) or len(ids) > 1):
         raise UsageError("""--args takes one JSON object, like '{"amount": 20}', for one approval.""")
-    _settle(Invocation.of(context), ids, partial(inbox.decide, decision="approve", args=edited))
+    _settle(Invocation.of(context), ids, inbox.decide, decision="approve", args=edited)
 
 
 @approvals.command()
@@ -91,7 +92,7 @@ def reject(
     """Reject, and carry the run on."""
     from casework.service import inbox
 
-    _settle(Invocation.of(context), ids, partial(inbox.decide, decision="reject", reason=reason))
+    _settle(Invocation.of(context), ids, inbox.decide, decision="reject", reason=reason)
 
 
 @effects.command("list")
@@ -116,4 +117,4 @@ def resolve(
 
     if happened == did_not:
         raise UsageError("Give either --happened or --did-not-happen.")
-    _settle(Invocation.of(context), ids, partial(inbox.resolve, happened=happened))
+    _settle(Invocation.of(context), ids, inbox.resolve, happened=happened)

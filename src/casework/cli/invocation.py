@@ -4,20 +4,23 @@ import json
 import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, redirect_stdout
+from contextlib import asynccontextmanager, closing, redirect_stdout, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import typer
 
 from casework.errors import UsageError
 
 if TYPE_CHECKING:
+    from casework.api.remote import Remote
     from casework.service.access import Acting
     from casework.service.deployment import Deployment
 
 T = TypeVar("T")
+Place: TypeAlias = "Deployment | Remote"
+"""Where use cases are called: on the database, or through a server."""
 
 INTERRUPTED = 130
 _EXIT_CODES = {"completed": 0, "answered": 0, "paused": 3, "running": 3, "blocked": 4}
@@ -28,6 +31,10 @@ class Invocation:
         self.started_in = self.folder = Path.cwd()
         self.json = False
         self.name: str | None = None
+        self.given: dict[str, str] = {}
+        """The settings that were given as options."""
+        self.local = False
+        """The command has no use for a server, so CASEWORK_SERVER does not concern it."""
         self._answered = False
 
     @classmethod
@@ -40,10 +47,15 @@ class Invocation:
             raise UsageError("--as needs a person's name.")
 
     @property
+    def server(self) -> str | None:
+        return None if self.local else self.env.get("CASEWORK_SERVER") or None
+
+    @property
     def acting(self) -> "Acting":
         from casework.service.access import Acting
+        from casework.store.store import LOCAL
 
-        return Acting.local_admin(self.name)
+        return Acting.local_admin(self.name, self.env.get("CASEWORK_ORGANIZATION") or LOCAL)
 
     @cached_property
     def env(self) -> dict[str, str]:
@@ -54,18 +66,23 @@ class Invocation:
             saved = dotenv_values(self.folder / ".env", encoding="utf-8-sig", interpolate=False)
         except UnicodeDecodeError:
             raise UsageError(".env is not UTF-8 text. Save it as UTF-8.") from None
-        return {**{name: value for name, value in saved.items() if value is not None}, **os.environ}
+        return {**{name: value for name, value in saved.items() if value is not None}, **os.environ, **self.given}
 
     @property
     def command(self) -> str:
         """How to type another command for this project."""
         import shlex
 
-        return (
-            "casework"
-            if self.folder == self.started_in
-            else f"casework -C {shlex.quote(os.path.relpath(self.folder, self.started_in))}"
-        )
+        folder = [] if self.folder == self.started_in else ["-C", os.path.relpath(self.folder, self.started_in)]
+        given = [(f"--{name.removeprefix('CASEWORK_').lower()}", value) for name, value in self.given.items()]
+        return shlex.join(["casework", *folder, *(word for pair in given for word in pair)])
+
+    def require_project(self) -> None:
+        """A server has its own definitions."""
+        from casework.definitions.folder import require_project
+
+        if not self.server:
+            require_project(self.folder)
 
     def path(self, given: Path) -> Path:
         """A file to read, from where the command was typed or else from the project folder."""
@@ -94,22 +111,59 @@ class Invocation:
         """With `publish`, the folder is validated first and its policy becomes the current one."""
         from casework.definitions.folder import require_project
         from casework.service.deployment import Deployment
+        from casework.service.hosting import require_organization
 
+        if self.server:
+            from casework.api.remote import NEEDS_DATABASE
+
+            raise UsageError(NEEDS_DATABASE)
         if not self.env.get("CASEWORK_DATABASE_URL"):
             require_project(self.folder)
         async with Deployment.open(self.folder, self.env) as deployment:
-            if publish and (self.folder / "casework.yaml").exists():
-                from casework.service.project import publish_folder
-
-                await publish_folder(deployment, self.acting)
+            if self.env.get("CASEWORK_ORGANIZATION"):
+                await require_organization(deployment, self.acting)
+            if publish:
+                await self._publish(deployment)
             yield deployment
+
+    async def _publish(self, deployment: "Deployment") -> None:
+        from casework.service.project import publish_folder
+
+        if (self.folder / "casework.yaml").exists():
+            await publish_folder(deployment, self.acting)
+
+    @asynccontextmanager
+    async def place(self, *, publish: bool = False, even_if_invalid: bool = False) -> AsyncIterator[Place]:
+        """The server if one is named, and else the database. `even_if_invalid` falls back on the last valid folder."""
+        if not self.server:
+            async with self.deployment(publish=publish and not even_if_invalid) as deployment:
+                if publish and even_if_invalid:
+                    with suppress(UsageError):
+                        await self._publish(deployment)
+                yield deployment
+            return
+        from casework.api.remote import Remote
+
+        if self.name or "CASEWORK_ORGANIZATION" in self.given:
+            raise UsageError("On a server, the API key says who is acting. Leave out --as and --organization.")
+        with closing(Remote(self.server, self.env.get("CASEWORK_API_KEY"))) as remote:
+            yield remote
+
+    async def call(self, place: Place, use_case: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
+        from casework.service.deployment import Deployment
+        from casework.threads import call_user_function
+
+        if isinstance(place, Deployment):
+            return await use_case(place, self.acting, *args, **kwargs)
+        # On a thread that does not hold up Ctrl-C.
+        return cast(T, await call_user_function(place.call, use_case, *args, **kwargs))
 
     def use(self, use_case: Callable[..., Awaitable[T]], *args: Any, **kwargs: Any) -> T:
         """Call a use case that starts no work."""
 
         async def work() -> T:
-            async with self.deployment() as deployment:
-                return await use_case(deployment, self.acting, *args, **kwargs)
+            async with self.place() as place:
+                return await self.call(place, use_case, *args, **kwargs)
 
         return self.wait(work())
 

@@ -2,16 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from casework.cli.invocation import Invocation, exit_for
+from casework.cli.invocation import Invocation, Place, exit_for
 from casework.errors import UsageError
-
-if TYPE_CHECKING:
-    from casework.service.access import Acting
-    from casework.service.deployment import Deployment
 
 top = typer.Typer()
 app = typer.Typer(help="Look at runs, and resume, retry or cancel them.", no_args_is_help=True)
@@ -20,17 +16,17 @@ Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `last`."
 Model = Annotated[str | None, typer.Option(help="Run every agent on this model: an alias, or provider:name.")]
 
 
-def carry(invocation: Invocation, start: Callable[["Deployment", "Acting"], Awaitable[str]]) -> str:
+def carry(invocation: Invocation, start: Callable[[Place], Awaitable[str]], *, even_if_invalid: bool = False) -> str:
     """Do something to a run, carry it on until it ends or pauses, show it, and give its status."""
     from casework.cli import reports
     from casework.cli.carrying import carry_on
     from casework.service.views import show_run
 
     async def work() -> dict[str, Any]:
-        async with invocation.deployment(publish=True) as deployment:
-            run = await start(deployment, invocation.acting)
-            await carry_on(invocation, deployment, [run])
-            return await show_run(deployment, invocation.acting, run)
+        async with invocation.place(publish=True, even_if_invalid=even_if_invalid) as place:
+            run = await start(place)
+            await carry_on(invocation, place, [run])
+            return await invocation.call(place, show_run, run)
 
     shown = invocation.wait(work())
     invocation.show(shown, lambda value: reports.run(value, invocation.command))
@@ -50,22 +46,17 @@ def run(
     ] = None,
 ) -> None:
     """Run a workflow until it ends or pauses."""
-    from functools import partial
-
-    from casework.definitions.folder import require_project
     from casework.service import runs
 
     invocation = Invocation.of(context)
-    require_project(invocation.folder)
+    invocation.require_project()
     for pair in param or ():
         if "=" not in pair:
             raise UsageError(f"--param takes NAME=VALUE, and got '{pair}'.")
     params = dict(pair.split("=", 1) for pair in param or ())
     path = source and invocation.path(source)
-    start = partial(
-        runs.start, workflow=workflow, source=path, params=params, model=model, dry_run=dry_run, limit=limit
-    )
-    raise exit_for(carry(invocation, start))
+    options = {"source": path, "params": params, "model": model, "dry_run": dry_run, "limit": limit}
+    raise exit_for(carry(invocation, lambda place: invocation.call(place, runs.start, workflow, **options)))
 
 
 @top.command()
@@ -79,6 +70,7 @@ def worker(context: typer.Context) -> None:
     async def work() -> None:
         with stop_requests() as stop:
             async with invocation.deployment() as deployment:
+                _ = deployment.runtime.hosts  # a malformed allow-list stops the start, and not the first run
                 await deployment.scheduler(standing=True)
                 await stop.wait()
 
@@ -141,7 +133,8 @@ def resume(context: typer.Context, run: Run) -> None:
     """Carry on a run that was interrupted, or that stopped for a key or a cap."""
     from casework.service import runs
 
-    raise exit_for(carry(Invocation.of(context), lambda deployment, acting: runs.resume(deployment, acting, run)))
+    invocation = Invocation.of(context)
+    raise exit_for(carry(invocation, lambda place: invocation.call(place, runs.resume, run)))
 
 
 @app.command()
@@ -149,7 +142,8 @@ def retry(context: typer.Context, run: Run) -> None:
     """Carry on each failed case from where it failed."""
     from casework.service import runs
 
-    raise exit_for(carry(Invocation.of(context), lambda deployment, acting: runs.retry(deployment, acting, run)))
+    invocation = Invocation.of(context)
+    raise exit_for(carry(invocation, lambda place: invocation.call(place, runs.retry, run)))
 
 
 @app.command()
@@ -157,4 +151,5 @@ def cancel(context: typer.Context, run: Run) -> None:
     """Cancel a run, with its cases and children."""
     from casework.service import runs
 
-    carry(Invocation.of(context), lambda deployment, acting: runs.cancel(deployment, acting, run))
+    invocation = Invocation.of(context)
+    carry(invocation, lambda place: invocation.call(place, runs.cancel, run), even_if_invalid=True)

@@ -1,5 +1,57 @@
 """`serve`"""
 
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated
+
 import typer
 
+from casework.cli.invocation import Invocation
+
 app = typer.Typer()
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave the work to `casework worker`.")] = False,
+) -> None:
+    """Serve the API to a team, until stopped."""
+    from casework.cli.carrying import stop_requests
+    from casework.definitions.folder import require_project
+    from casework.server.app import create_app
+    from casework.server.running import Workerless, listen, serving, url_of
+    from casework.service import hosting, members, signin
+    from casework.service.deployment import Deployment
+
+    invocation, screen = Invocation.of(context), sys.stdout
+    invocation.env.setdefault("CASEWORK_LOG", "info")
+    if not invocation.env.get("CASEWORK_DATABASE_URL"):
+        require_project(invocation.folder)
+    listener = listen(host, port)
+    url = url_of(listener)
+    public = (invocation.env.get("CASEWORK_PUBLIC_URL") or url).rstrip("/")
+    invocation.env["CASEWORK_PUBLIC_URL"] = public
+
+    def announce(shown: dict[str, str | None]) -> None:
+        print(f"Casework is serving at {url}")
+        if shown["admin_link"]:
+            print(f"To create the first admin, open this link. It works once:\n  {shown['admin_link']}")
+
+    async def work() -> None:
+        with stop_requests() as stop:
+            async with (Workerless if no_worker else Deployment).open(invocation.folder, invocation.env) as deployment:
+                application = create_app(deployment)
+                await hosting.prepare(deployment, invocation.acting)
+                token = await signin.first_admin_token(deployment)
+                async with serving(application, listener):
+                    link = token and public + members.invitation_path(token)
+                    with redirect_stdout(screen):
+                        invocation.show({"url": url, "admin_link": link}, announce)
+                    screen.flush()
+                    await stop.wait()
+
+    with listener:
+        invocation.wait(work())

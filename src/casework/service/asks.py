@@ -13,10 +13,11 @@ from casework.documents import open_files
 from casework.errors import Conflict, NotFound, UsageError, unknown
 from casework.orchestration import conversations, summaries
 from casework.orchestration.scheduler import ENDED, halted
-from casework.service import runs
+from casework.service import looking, runs
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
+from casework.service.repeats import Once
 from casework.store.entries import Options
 from casework.store.journal import Journal, NewStream
 from casework.store.store import new_id
@@ -37,16 +38,23 @@ async def ask(
     files: Sequence[Path] = (),
     model: str | None = None,
     script: Script | None = None,
+    once: Once | None = None,
 ) -> str:
     """Start a turn, and give its run's id without waiting for it."""
-    release, last = await _ready(deployment, acting, agent, conversation)
+    if earlier := await runs.started_by(deployment, once):
+        return earlier
+    try:
+        release, last = await _ready(deployment, acting, agent, conversation)
+    except Conflict:  # the turn that is running may be this very request's
+        if earlier := await runs.started_by(deployment, once):
+            return earlier
+        raise
     if not text.strip() or len(text) > MAX_TEXT:
         raise UsageError(f"A question has between 1 and {MAX_TEXT:,} characters. Attach long text as a file.")
     what = {"agent": agent, "task": plain(text), "conversation": conversation or new_id("conversation")}
     new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, **what)
     await _attach(new, last, files)
-    await deployment.store.db.write(partial(new.insert, opened=opened))
-    return await runs.launch(deployment, new)
+    return await runs.launch(deployment, new, once, partial(new.insert, opened=opened))
 
 
 @needs("work")
@@ -99,6 +107,7 @@ async def _attach(new: NewStream, last: Journal | None, files: Sequence[Path]) -
 @needs("view")
 async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
     """`{status, answer, conversation, run}`, with the released `output` and `sources`."""
+    run = await looking.note(deployment, acting, run)
 
     def read(connection: sa.Connection) -> JsonObject:
         row = find_run(connection, acting, run)

@@ -12,7 +12,7 @@ from casework.errors import Conflict
 from casework.governance import approvals
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
-from casework.service import views
+from casework.service import looking, views
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_case, find_run
@@ -26,7 +26,8 @@ from casework.values import JsonObject
 
 @needs("view")
 async def show_case(deployment: Deployment, acting: Acting, run: str, case: str) -> JsonObject:
-    store = deployment.store
+    """A case with its files and its timeline."""
+    store, run = deployment.store, await looking.note(deployment, acting, run, case)
     return await store.db.read(
         lambda connection: _case(connection, store, find_case(connection, store, acting, run, case))
     )

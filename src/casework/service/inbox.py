@@ -25,6 +25,8 @@ async def _waiting(
     table: sa.Table,
     which: sa.ColumnElement[bool],
     describe: Callable[[Stream, Row], JsonObject],
+    limit: int | None,
+    offset: int,
 ) -> list[JsonObject]:
     """Oldest first, each with where it belongs. One that was altered says so, and hides none of the others."""
 
@@ -39,14 +41,30 @@ async def _waiting(
             return place | {"tool": None, "args": {}, "group": None, "error": str(error)}
 
     query = table.select().filter_by(organization=acting.organization).where(which).order_by(table.c.created_at)
+    query = query.order_by(table.c.id).limit(limit).offset(offset)
     return await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
 
 
 @needs("view")
-async def list_approvals(deployment: Deployment, acting: Acting) -> list[JsonObject]:
+async def list_approvals(
+    deployment: Deployment, acting: Acting, limit: int | None = None, offset: int = 0
+) -> list[JsonObject]:
+    """The pending approvals, oldest first."""
+    return await _waiting(deployment.store, acting, tables.approvals, _pending(), _approval, limit, offset)
+
+
+@needs("view")
+async def show_approval(deployment: Deployment, acting: Acting, approval: str) -> JsonObject:
+    """A pending approval."""
+    which = _pending() & (tables.approvals.c.id == approval)
+    if found := await _waiting(deployment.store, acting, tables.approvals, which, _approval, 1, 0):
+        return found[0]
+    raise NotFound(f"No approval '{approval}' is pending. It may have been decided, or have expired.")
+
+
+def _pending() -> sa.ColumnElement[bool]:
     columns = tables.approvals.c
-    which = (columns.status == "pending") & (columns.expires_at.is_(None) | (columns.expires_at > time.time()))
-    return await _waiting(deployment.store, acting, tables.approvals, which, _approval)
+    return (columns.status == "pending") & (columns.expires_at.is_(None) | (columns.expires_at > time.time()))
 
 
 def _approval(stream: Stream, row: Row) -> JsonObject:
@@ -85,7 +103,7 @@ async def decide(
     args: JsonObject | None = None,
     reason: str | None = None,
 ) -> JsonObject:
-    """Gives `{id, status, run}`. The status is still `pending` if more people must approve."""
+    """Approve or reject. Gives `{id, status, run}`. The status is still `pending` if more people must approve."""
     store, scheduler = deployment.store, await deployment.scheduler()
     entry = ApprovalDecided(
         approval=approval, decision=decision, by=acting.user, args=plain(args), reason=plain(reason)
@@ -103,8 +121,13 @@ async def decide(
 
 
 @needs("view")
-async def list_effects(deployment: Deployment, acting: Acting) -> list[JsonObject]:
-    return await _waiting(deployment.store, acting, tables.effects, tables.effects.c.status == "unknown", _effect)
+async def list_effects(
+    deployment: Deployment, acting: Acting, limit: int | None = None, offset: int = 0
+) -> list[JsonObject]:
+    """The writes whose outcome is unknown, oldest first."""
+    return await _waiting(
+        deployment.store, acting, tables.effects, tables.effects.c.status == "unknown", _effect, limit, offset
+    )
 
 
 def _effect(stream: Stream, row: Row) -> JsonObject:

@@ -18,6 +18,8 @@ from casework.service import project
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
+from casework.service.repeats import Once
+from casework.store.database import Work
 from casework.store.entries import Opened, Options, Retried
 from casework.store.journal import NewStream
 from casework.store.store import Purged
@@ -45,10 +47,27 @@ async def begin(
     return new, Opened(release=release.digest, user=acting.user, started_at=now, options=options, **what)
 
 
-async def launch(deployment: Deployment, new: NewStream) -> str:
-    scheduler = await deployment.scheduler()
-    await scheduler.change(new.stream.organization, partial(scheduler.wake, stream=new.stream.id))
-    return new.stream.id
+async def launch(
+    deployment: Deployment, new: NewStream, once: Once | None = None, first: Work[None] | None = None
+) -> str:
+    """The key is taken in the transaction that wakes the run, so neither a race nor a crash can start two."""
+    store, scheduler = deployment.store, await deployment.scheduler()
+
+    def work(connection: sa.Connection) -> str:
+        if once and (earlier := once.earlier(connection, store)):
+            return earlier
+        if once:
+            once.remember(connection, store, new.stream.id)
+        if first:
+            first(connection)
+        scheduler.wake(connection, new.stream.id)
+        return new.stream.id
+
+    return await scheduler.change(new.stream.organization, work)
+
+
+async def started_by(deployment: Deployment, once: Once | None) -> str | None:
+    return await deployment.store.db.read(partial(once.earlier, store=deployment.store)) if once else None
 
 
 @needs("work")
@@ -63,15 +82,20 @@ async def start(
     dry_run: bool = False,
     limit: int | None = None,
     script: Script | None = None,
+    once: Once | None = None,
 ) -> str:
     """Start a workflow of the current release, and give the run's id without waiting for it."""
+    if earlier := await started_by(deployment, once):
+        return earlier
+    if limit is not None and limit < 1:
+        raise UsageError("The limit is a number of cases, at least 1.")
     release = await deployment.store.current_release(acting.organization)
     if workflow not in release.workflows:
         raise UsageError(unknown("workflow", workflow, release.workflows))
     values, options = setup.params(release.workflows[workflow], params or {}), Options(model=model, dry_run=dry_run)
     new, opened = await begin(deployment, acting, release, options, script, workflow=workflow, params=values)
     await intake.stage_workflow(new, release, opened, source, limit)
-    return await launch(deployment, new)
+    return await launch(deployment, new, once)
 
 
 @needs("work")

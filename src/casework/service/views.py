@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from casework.errors import Tampered
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import ENDED, halted
+from casework.service import looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import case_around, cases_of, find_run, runs_of
@@ -33,11 +34,13 @@ def heading(row: Row, halt: str | None) -> JsonObject:
 
 
 @needs("view")
-async def list_runs(deployment: Deployment, acting: Acting, limit: int | None = None) -> list[JsonObject]:
-    """Newest first."""
+async def list_runs(
+    deployment: Deployment, acting: Acting, limit: int | None = None, offset: int = 0
+) -> list[JsonObject]:
+    """The runs, newest first."""
 
     def read(connection: sa.Connection) -> list[JsonObject]:
-        rows = connection.execute(runs_of(acting).limit(limit)).all()
+        rows = connection.execute(runs_of(acting).limit(limit).offset(offset)).all()
         return [heading(row, halted(connection, row.root) if row.parent else row.halted) for row in rows]
 
     return await deployment.store.db.read(read)
@@ -45,8 +48,26 @@ async def list_runs(deployment: Deployment, acting: Acting, limit: int | None = 
 
 @needs("view")
 async def show_run(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
-    store = deployment.store
+    """A run with its steps and all its cases."""
+    store, run = deployment.store, await looking.note(deployment, acting, run)
     return await store.db.read(lambda connection: _run(connection, store, find_run(connection, acting, run)))
+
+
+@needs("view")
+async def list_cases(
+    deployment: Deployment, acting: Acting, run: str, limit: int | None = None, offset: int = 0
+) -> list[JsonObject]:
+    """A run's cases, in the order of its input."""
+    store, run = deployment.store, await looking.note(deployment, acting, run)
+
+    def read(connection: sa.Connection) -> list[JsonObject]:
+        row = find_run(connection, acting, run)
+        query = streams.select().where(cases_of(row.id)).order_by(streams.c.created_at, streams.c.position)
+        cases, halt = connection.execute(query.limit(limit).offset(offset)).all(), halted(connection, row.root)
+        spent = costs(connection, row.root, *(case.id for case in cases if limit))
+        return [summaries.case_of(connection, store, case, halt) | spent.get(case.id, NO_COST) for case in cases]
+
+    return await store.db.read(read)
 
 
 def _run(connection: sa.Connection, store: Store, row: Row) -> JsonObject:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
@@ -11,13 +11,16 @@ from casework.orchestration import leases, summaries
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
+from casework.store.database import Work
 from casework.store.store import stream_row
 from casework.store.tables import streams
+from casework.values import JsonObject
 
 POLL_SECONDS = 0.04
 REPORT_SECONDS = 0.25
 ALONE_SECONDS = 2
 """How long no standing worker must be seen. After an outage, they need a moment to renew their leases."""
+MAX_WAIT_SECONDS = 5
 MOST_CHILDREN = 20
 WORKING = ("running", "waiting")
 
@@ -42,6 +45,40 @@ async def settle(
     children: bool = True,
 ) -> None:
     """Return when nothing in the run can go on by itself. Without `children`, as soon as the run itself has ended."""
+    store = deployment.store
+    busy, progress = await _probes(deployment, acting, run, children)
+    reported, alone_since = 0.0, None
+    while await store.db.read(busy):
+        if (now := time.monotonic()) - reported > REPORT_SECONDS:
+            if deployment.worker is not None or await store.db.read(leases.any_standing):
+                alone_since = None
+            elif now - (alone_since := alone_since or time.monotonic()) > ALONE_SECONDS:
+                await deployment.scheduler()  # the last standing worker has gone, so this process takes its place
+            if report:
+                report(await store.db.read(progress))
+            reported = time.monotonic() + 20 * min(time.monotonic() - now, 0.1)  # counting must not slow the batch
+        if trouble := deployment.trouble:
+            raise trouble
+        await asyncio.sleep(POLL_SECONDS)
+    if report:
+        report(await store.db.read(progress))
+
+
+@needs("view")
+async def progress_of(
+    deployment: Deployment, acting: Acting, run: str, *, wait: float = 0, children: bool = False
+) -> JsonObject:
+    """How far a run has come, with none of its content. Waits up to `wait` seconds, 5 at most, for it to settle."""
+    db, deadline = deployment.store.db, time.monotonic() + min(wait, MAX_WAIT_SECONDS)
+    busy, progress = await _probes(deployment, acting, run, children)
+    while (working := await db.read(busy)) and time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+    return {"settled": not working, **asdict(await db.read(progress))}
+
+
+async def _probes(
+    deployment: Deployment, acting: Acting, run: str, children: bool
+) -> tuple[Work[bool], Work[Progress]]:
     store = deployment.store
     found = await store.db.read(lambda connection: stream_row(connection, find_run(connection, acting, run).root))
     root, own = found.id, streams.alias()
@@ -76,18 +113,4 @@ async def settle(
             summaries.unseal(connection, store, backing_off).get("detail") if backing_off else None,
         )
 
-    reported, alone_since = 0.0, None
-    while await store.db.read(busy):
-        if (now := time.monotonic()) - reported > REPORT_SECONDS:
-            if deployment.worker is not None or await store.db.read(leases.any_standing):
-                alone_since = None
-            elif now - (alone_since := alone_since or time.monotonic()) > ALONE_SECONDS:
-                await deployment.scheduler()  # the last standing worker has gone, so this process takes its place
-            if report:
-                report(await store.db.read(progress))
-            reported = time.monotonic() + 20 * min(time.monotonic() - now, 0.1)  # counting must not slow the batch
-        if trouble := deployment.trouble:
-            raise trouble
-        await asyncio.sleep(POLL_SECONDS)
-    if report:
-        report(await store.db.read(progress))
+    return busy, progress

@@ -22,6 +22,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("organization", "kind", "name"),
     )
     op.create_table(
+        "casework_bundles",
+        sa.Column("organization", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("record", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("organization", "name"),
+    )
+    op.create_table(
         "casework_contents",
         sa.Column("organization", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -36,6 +43,15 @@ def upgrade() -> None:
         sa.Column("content", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("organization", "name"),
     )
+    op.create_table(
+        "casework_feeds",
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("stream", sa.Text(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("run", "position"),
+    )
+    op.create_index("feeds_by_stream", "casework_feeds", ["run", "stream", "seq"])
     op.create_table(
         "casework_installed_code",
         sa.Column("name", sa.Text(), nullable=False),
@@ -77,6 +93,14 @@ def upgrade() -> None:
         sa.Column("digests", sa.LargeBinary(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("organization", "number"),
+    )
+    op.create_table(
+        "casework_requests",
+        sa.Column("organization", sa.Text(), nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("request", sa.LargeBinary(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("organization", "key"),
     )
     op.create_table(
         "casework_secrets",

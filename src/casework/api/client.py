@@ -1,0 +1,106 @@
+"""Run, ask and approve from Python."""
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from casework.api.connection import Connection, segment
+from casework.errors import SetupError
+from casework.values import Json, plain
+
+if TYPE_CHECKING:
+    from casework.api.shapes import Answer, Approval, Case, Decision, Run
+
+File = str | os.PathLike[str]
+
+
+class Client:
+    """A server's API. Results are the command line's JSON, and errors are those of `casework.errors`.
+
+    with casework.Client() as client:  # CASEWORK_SERVER and CASEWORK_API_KEY
+        run = client.run("review", input="packets/")
+    """
+
+    def __init__(self, server: str | None = None, api_key: str | None = None) -> None:
+        if not (server := server or os.environ.get("CASEWORK_SERVER")):
+            raise SetupError("Give the server's URL, or set CASEWORK_SERVER.")
+        self._server = Connection(server, api_key or os.environ.get("CASEWORK_API_KEY"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._server.close()
+
+    def run(
+        self,
+        workflow: str,
+        *,
+        input: File | None = None,
+        params: Mapping[str, Any] | None = None,
+        model: str | None = None,
+        dry_run: bool = False,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> "Run":
+        """Run a workflow until it ends or pauses. After `timeout` seconds it is given as it stands, and goes on."""
+        arguments = plain({"workflow": workflow, "params": dict(params or {}), "model": model, "dry_run": dry_run})
+        uploads = {} if input is None else {"source": Path(input)}
+        started = self._server.request("POST", "/runs", arguments, uploads, idempotency_key=idempotency_key)
+        return self.wait(started["run"], timeout=timeout)
+
+    def wait(self, run: str, *, timeout: float | None = None) -> "Run":
+        """A run, once it has ended or paused, or as it stands after `timeout` seconds."""
+        return cast("Run", self._settled(run, timeout, "/runs"))
+
+    def case(self, run: str, case: str) -> "Case":
+        """A case with its timeline."""
+        return cast("Case", self._server.request("GET", f"/runs/{segment(run)}/cases/{segment(case)}"))
+
+    def ask(
+        self,
+        agent: str,
+        text: str,
+        *,
+        conversation: str | None = None,
+        files: Iterable[File] = (),
+        model: str | None = None,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> "Answer":
+        """Ask an agent. Look at the `status`: an answer that a check withheld is `blocked`."""
+        arguments = plain({"agent": agent, "text": text, "conversation": conversation, "model": model})
+        uploads = {"files": paths} if (paths := [Path(file) for file in files]) else {}
+        started = self._server.request("POST", "/asks", arguments, uploads, idempotency_key=idempotency_key)
+        return self.answer(started["run"], timeout=timeout)
+
+    def answer(self, run: str, *, timeout: float | None = None) -> "Answer":
+        """The answer of a turn that was still running or paused."""
+        return cast("Answer", self._settled(run, timeout, "/asks"))
+
+    def approvals(self) -> list["Approval"]:
+        """Every pending approval, oldest first."""
+        return self._server.pages("/approvals", {})
+
+    def approve(self, approval: str, *, args: Mapping[str, Any] | None = None) -> "Decision":
+        """Approve, with `args` in place of the proposed arguments if given. The run goes on by itself."""
+        return self._decide(approval, decision="approve", args=None if args is None else dict(args))
+
+    def reject(self, approval: str, *, reason: str | None = None) -> "Decision":
+        """Reject. The agent is told the reason."""
+        return self._decide(approval, decision="reject", reason=reason)
+
+    def _decide(self, approval: str, **arguments: Json) -> "Decision":
+        return cast("Decision", self._server.request("POST", f"/approvals/{segment(approval)}", plain(arguments)))
+
+    def _settled(self, run: str, timeout: float | None, kind: str) -> Json:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while (left := deadline - time.monotonic()) > 0:
+            if self._server.request("GET", f"/runs/{segment(run)}/progress", {"wait": min(left, 5)})["settled"]:
+                break
+        return self._server.request("GET", f"{kind}/{segment(run)}")

@@ -1,0 +1,65 @@
+"""Files and folders as a multipart body, one file in memory at a time."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from casework.api.wire import ARGUMENTS
+from casework.documents import InputFile, manifests, names, open_files
+from casework.documents.cases import Refused
+from casework.documents.disk import Root
+from casework.errors import InputError
+from casework.values import JsonObject
+
+
+def multipart(arguments: JsonObject, uploads: Mapping[str, Path | list[Path]]) -> tuple[str, Iterator[bytes]]:
+    """The content type and the body. Every file is found first, so that a bad one stops the request unsent."""
+    boundary, parts = secrets.token_hex(16), []
+    for name, given in uploads.items():
+        found = [file for path in given for file in _own(path)] if isinstance(given, list) else _with_named(given)
+        for file in found:
+            if isinstance(file, Refused):  # left out, its case would be reviewed as if it lacked the document
+                raise InputError(f"{file.message}\nNothing was sent.")
+            parts.append((name, file))
+
+    def body() -> Iterator[bytes]:
+        start = f"--{boundary}\r\nContent-Disposition: form-data; name="
+        yield f'{start}"{ARGUMENTS}"\r\nContent-Type: application/json\r\n\r\n{json.dumps(arguments)}\r\n'.encode()
+        for name, file in parts:
+            filename = file.name.replace('"', '\\"')
+            yield b"".join([f'{start}"{name}"; filename="{filename}"\r\n\r\n'.encode(), file.read(), b"\r\n"])
+        yield f"--{boundary}--\r\n".encode()
+
+    return f"multipart/form-data; boundary={boundary}", body()
+
+
+def _own(path: Path) -> Iterator[InputFile | Refused]:
+    if not path.is_dir():
+        with open_files(path) as files:
+            yield from files
+        return
+    root = Root(path)
+    top = names.printable(root.folder.name) or "input"
+    yield InputFile(f"{top}/", bytes)
+    for child in root.children(root.folder):
+        yield from _under(root, child, f"{top}/{names.printable(child.name)}")
+
+
+def _under(root: Root, path: Path, name: str) -> Iterator[InputFile | Refused]:
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
+        yield InputFile(f"{name}/", bytes)  # an empty folder is a case too
+    yield from root.files(path, name)
+
+
+def _with_named(path: Path) -> list[InputFile | Refused]:
+    """A manifest's name that is missing, or leads out of its folder, fails its own case on the server too."""
+    found, root = list(_own(path)), Root(path.parent)
+    if path.is_file() and path.suffix.lower() in manifests.SUFFIXES:
+        with suppress(InputError):  # it may be a plain document. If it is not, the server says what is wrong
+            for named in dict.fromkeys(manifests.named(path)):
+                if root.folder in named.parents and os.path.exists(named):  # noqa: PTH110 (never raises)
+                    found += _under(root, named, names.relative(named.relative_to(root.folder).as_posix()))
+    return list({file.name if isinstance(file, InputFile) else file.message: file for file in found}.values())

@@ -1,0 +1,116 @@
+"""What the API answers with. A later version may add fields, and takes none away."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+Status = Literal["running", "paused", "completed", "partial", "failed", "blocked", "cancelled"]
+
+
+class Problem(TypedDict):
+    """`error` is for people. `kind` names a class of `casework.errors`."""
+
+    error: str
+    kind: NotRequired[str]
+
+
+class Started(TypedDict):
+    """The run goes on by itself."""
+
+    run: str
+
+
+class Added(TypedDict):
+    """`added` lists the files that were new to the case."""
+
+    run: str
+    added: list[str]
+
+
+class Step(TypedDict):
+    status: str
+    output: Any
+    summary: str
+
+
+class Case(TypedDict):
+    id: str
+    status: Status
+    outcome: str | None
+    steps: dict[str, Step]
+    error: str | None
+    usd: float | None
+    tokens: int
+    waiting: NotRequired[str | None]
+    timeline: NotRequired[list[dict[str, Any]]]
+
+
+class Heading(TypedDict):
+    id: str
+    status: Status
+    started_at: str
+    workflow: NotRequired[str]
+    agent: NotRequired[str]
+    parent: NotRequired[str]
+    conversation: NotRequired[str]
+
+
+class Run(Heading):
+    steps: dict[str, Step]
+    cases: list[Case]
+    error: str | None
+    usd: NotRequired[float | None]
+    tokens: NotRequired[int]
+    waiting: NotRequired[str]
+    release: NotRequired[str]
+
+
+class Progress(TypedDict):
+    """`settled` is true when nothing can go on by itself. `cases` counts them by status."""
+
+    settled: bool
+    cases: dict[str, int]
+    children: list[str]
+    waiting: str | None
+
+
+class Answer(TypedDict):
+    status: Literal["answered", "blocked", "paused", "running", "failed", "partial"]
+    answer: str
+    conversation: str | None
+    run: str
+    output: Any
+    sources: list[dict[str, Any]]
+    error: str | None
+    waiting: NotRequired[str | None]
+
+
+class Approval(TypedDict):
+    id: str
+    run: str
+    case: str | None
+    tool: str | None
+    args: dict[str, Any]
+    group: str | None
+
+
+class Decision(TypedDict):
+    """The status is still `pending` if more people must approve."""
+
+    id: str
+    status: str
+    run: str
+
+
+class Effect(TypedDict):
+    id: str
+    run: str
+    case: str | None
+    tool: str | None
+    args: dict[str, Any]
+
+
+class Resolution(TypedDict):
+    id: str
+    happened: bool
+    run: str

@@ -1,0 +1,48 @@
+"""What the server and its clients agree on, beside the operations."""
+
+from casework import errors
+
+PREFIX = "/api/v1"
+ARGUMENTS = "arguments"
+"""The part of a multipart request that holds what would otherwise be the JSON body."""
+RESULT_AND_FILE = "application/vnd.casework.result-and-file"
+"""Accept this, and a file comes after one line of JSON that describes it."""
+PAGE, MAX_PAGE = 100, 1_000
+
+
+class TooLarge(errors.InputError):
+    pass
+
+
+class Invalid(errors.UsageError):
+    """The request does not fit the operation's parameters."""
+
+
+_STATUSES: dict[type[Exception], int] = {
+    TooLarge: 413,
+    Invalid: 422,
+    errors.NotSignedIn: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Tampered: 409,  # asking again will not help
+    errors.Throttled: 429,
+    errors.StoreError: 503,
+    errors.CaseworkError: 400,
+}
+
+
+def status_of(error: errors.CaseworkError) -> int:
+    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+
+
+def kind_of(error: errors.CaseworkError) -> str:
+    """The nearest class that `casework.errors` has, which a client raises in turn."""
+    return next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+
+
+def error_of(kind: str, message: str) -> errors.CaseworkError:
+    found = vars(errors).get(kind)
+    known = isinstance(found, type) and issubclass(found, errors.CaseworkError)
+    error: errors.CaseworkError = found(message) if found and known else errors.CaseworkError(message)
+    return error

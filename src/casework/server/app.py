@@ -1,0 +1,65 @@
+"""The application: every route, behind one edge."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import cache, partial
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from starlette.routing import compile_path
+
+from casework.api.operations import OPERATIONS
+from casework.api.signatures import signature_of
+from casework.api.wire import PREFIX
+from casework.documents.limits import MB
+from casework.errors import SetupError
+from casework.server import a2a, document, events, health, hooks, mcp, oidc, problems, rest, signin
+from casework.server.edge import Edge
+from casework.service.deployment import Deployment
+
+UPLOAD_MB = 2048
+
+_INSTALLERS: list[Callable[[FastAPI, Deployment], object]] = [
+    area.install for area in (health, signin, oidc, events, rest, hooks, mcp, a2a)
+]
+
+
+def create_app(deployment: Deployment) -> FastAPI:
+    """An area's `install` adds its routes. If it gives an async context manager, that spans the server's life."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with AsyncExitStack() as stack:
+            for each in installed:
+                if isinstance(each, AbstractAsyncContextManager):
+                    await stack.enter_async_context(each)
+            yield
+
+    app = FastAPI(
+        title="Casework",
+        version=version("casework"),
+        summary="Teams of AI agents over batches of documents.",
+        openapi_url=f"{PREFIX}/openapi.json",
+        docs_url=None,  # both pages load scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        responses=problems.RESPONSES,
+        lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},  # a URL names a case
+    )
+    app.state.deployment, app.state.stopping = deployment, False
+    vars(app)["openapi"] = cache(partial(document.build, app))
+    problems.install(app)
+    installed = [install(app, deployment) for install in _INSTALLERS]
+    uploading = [
+        (each.method, compile_path(PREFIX + each.path)[0]) for each in OPERATIONS if signature_of(each).uploads
+    ]
+    app.add_middleware(Edge, deployment, uploading, _max_upload(deployment))
+    return app
+
+
+def _max_upload(deployment: Deployment) -> int:
+    given = deployment.env.get("CASEWORK_MAX_UPLOAD_MB") or str(UPLOAD_MB)
+    if not given.isdecimal() or not int(given):
+        raise SetupError("CASEWORK_MAX_UPLOAD_MB must be a whole number above 0.")
+    return int(given) * MB

@@ -1,0 +1,89 @@
+"""The OpenAPI document: FastAPI's own, with each operation described from the signature that its route obeys."""
+
+import inspect
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import TypeAdapter
+
+from casework.api.operation import Operation
+from casework.api.operations import OPERATIONS
+from casework.api.signatures import IN_PATH, Signature, signature_of
+from casework.api.wire import ARGUMENTS, PREFIX, RESULT_AND_FILE
+from casework.server.rest import MAX_KEY
+from casework.service.access import HOLDERS
+from casework.values import JsonObject
+
+_BINARY = {"type": "string", "format": "binary"}
+_BEARER = {"type": "http", "scheme": "bearer", "description": "An API key, or a session's token."}
+SIGNED_IN: list[JsonObject] = [{"bearer": []}]
+
+
+def build(app: FastAPI) -> JsonObject:
+    document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
+    components = document.setdefault("components", {})
+    components.setdefault("securitySchemes", {})["bearer"] = _BEARER
+    for operation in OPERATIONS:
+        path = IN_PATH.sub(r"{\1}", PREFIX + operation.path)
+        _describe(document["paths"][path][operation.method.lower()], operation, components.setdefault("schemas", {}))
+    return document
+
+
+def _describe(entry: JsonObject, operation: Operation, schemas: JsonObject) -> None:
+    def schema_of(kind: Any) -> JsonObject:
+        schema = TypeAdapter(kind).json_schema(ref_template="#/components/schemas/{model}")
+        schemas.update(schema.pop("$defs", {}))
+        return schema
+
+    signature, right = signature_of(operation), vars(operation.use_case)["right"]
+    arguments, about = schema_of(signature.arguments), inspect.getdoc(operation.use_case) or ""
+    entry |= {
+        "tags": [operation.path.split("/")[1]],
+        "description": f"{about}\n\nRoles: {', '.join(HOLDERS[right])}.".strip(),
+        "security": SIGNED_IN,
+        "parameters": _parameters("path", schema_of(signature.in_path)),
+    }
+    if signature.in_query:
+        entry["parameters"] += _parameters("query", arguments)
+    elif arguments["properties"] or signature.uploads:
+        entry["requestBody"] = _body(signature, arguments)
+    if signature.takes("once"):
+        key = {"type": "string", "minLength": 1, "maxLength": MAX_KEY}
+        entry["parameters"].append({"name": "Idempotency-Key", "in": "header", "required": False, "schema": key})
+    if signature.downloads:
+        content = {kind: {"schema": _BINARY} for kind in ("application/octet-stream", RESULT_AND_FILE)}
+    elif operation.shape:  # as a reference, so that a generated client has one type of that name
+        content = {"application/json": {"schema": schema_of(list[operation.shape])["items"]}}  # type: ignore[name-defined]
+    else:
+        content = {"application/json": {"schema": schema_of(signature.result)}}
+    entry["responses"]["200"] = {"description": "Done.", "content": content}
+
+
+def _parameters(place: str, model: JsonObject) -> list[JsonObject]:
+    found = []
+    for name, schema in model["properties"].items():
+        # A query has no null: the parameter is left out.
+        others = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
+        own = {"anyOf": others} if len(others) > 1 else others[0] if others else schema
+        found.append({"name": name, "in": place, "required": name in model.get("required", ()), "schema": own})
+    return found
+
+
+def _body(signature: Signature, arguments: JsonObject) -> JsonObject:
+    required = [name for name, upload in signature.uploads.items() if upload.required]
+    content: JsonObject = {} if required else {"application/json": {"schema": arguments}}
+    required += [ARGUMENTS] if arguments.get("required") else []
+    if signature.uploads:
+        about = "A part for each file. Its filename is its path within the upload."
+        files = {name: {"type": "array", "items": _BINARY, "description": about} for name in signature.uploads}
+        content["multipart/form-data"] = {
+            "schema": {
+                "type": "object",
+                "properties": {ARGUMENTS: arguments, **files},
+                "required": required,
+                "additionalProperties": False,
+            },
+            "encoding": {ARGUMENTS: {"contentType": "application/json"}},
+        }
+    return {"required": bool(required), "content": content}

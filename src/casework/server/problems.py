@@ -1,0 +1,59 @@
+"""Every error as `{"error": …}`, with its status."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from casework.api import wire
+from casework.api.shapes import Problem
+from casework.errors import CaseworkError
+from casework.values import Json, dumps
+
+_MEANINGS = {
+    400: "The request cannot be carried out as it stands.",
+    401: "No valid key or token was sent.",
+    403: "The caller lacks the role.",
+    404: "The caller's organization has no such thing.",
+    409: "It conflicts with what has happened since.",
+    413: "The request is too large.",
+    422: "The request does not fit the parameters.",
+    429: "There were too many attempts.",
+    503: "The database cannot be used just now.",
+}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": meaning} for status, meaning in _MEANINGS.items()
+}
+
+
+def json_response(value: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(dumps(value).encode(errors="replace"), status, headers, "application/json")
+
+
+def response_for(error: CaseworkError) -> Response:
+    status = wire.status_of(error)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return json_response({"error": str(error), "kind": wire.kind_of(error)}, status, headers)
+
+
+def invalid(faults: Sequence[Mapping[str, Any]]) -> wire.Invalid:
+    """Names the fields, and never repeats their values."""
+    lines = (f"{'.'.join(map(str, fault['loc'])) or 'The request'}: {fault['msg']}." for fault in faults[:10])
+    return wire.Invalid("\n".join(lines))
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(CaseworkError)
+    async def ours(request: Request, error: CaseworkError) -> Response:
+        return response_for(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def unfit(request: Request, error: RequestValidationError) -> Response:
+        return response_for(invalid(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        return json_response({"error": str(error.detail)}, error.status_code, error.headers)

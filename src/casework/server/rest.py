@@ -1,0 +1,146 @@
+"""A route for each operation: sign in, read the request, call the use case, answer."""
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import quote, unquote
+
+from fastapi import FastAPI, Request
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+from starlette.responses import Response, StreamingResponse
+
+from casework.api.operation import Operation
+from casework.api.operations import OPERATIONS
+from casework.api.signatures import Signature, is_list, name_of, signature_of
+from casework.api.wire import PREFIX, RESULT_AND_FILE, Invalid
+from casework.errors import CaseworkError
+from casework.server.auth import acting_of
+from casework.server.edge import is_multipart
+from casework.server.problems import invalid, json_response
+from casework.server.uploads import Received
+from casework.service.deployment import Deployment
+from casework.service.repeats import Once
+from casework.values import MAX_DEPTH, Json, canonical, plain, too_deep
+
+MAX_KEY = 255
+
+
+def install(app: FastAPI, deployment: Deployment) -> None:
+    # A fixed word is tried before a parameter, whichever area lists it first.
+    for operation in sorted(OPERATIONS, key=lambda each: each.path.count("{")):
+        _add(app, deployment, operation)
+
+
+def _add(app: FastAPI, deployment: Deployment, operation: Operation) -> None:
+    async def endpoint(request: Request) -> Response:
+        return await _answer(deployment, operation, request)
+
+    name = name_of(operation)
+    app.add_api_route(PREFIX + operation.path, endpoint, methods=[operation.method], name=name, operation_id=name)
+
+
+async def _answer(deployment: Deployment, operation: Operation, request: Request) -> Response:
+    signature, acting = signature_of(operation), await acting_of(request)
+    acting.require(vars(operation.use_case)["right"])  # before any upload is taken in
+    async with _private_folder(signature) as folder:
+        received = Received(folder, signature.uploads)
+        if signature.uploads and is_multipart(request.headers):
+            await received.read(request)
+        else:
+            received.arguments += await request.body()
+        given = _arguments(signature, request, bytes(received.arguments))
+        arguments = given | received.paths()
+        if signature.takes("once") and (key := request.headers.get("idempotency-key")) is not None:
+            if not 0 < len(key) <= MAX_KEY:
+                raise Invalid(f"An Idempotency-Key has between 1 and {MAX_KEY} characters.")
+            asked = canonical([operation.path, plain(given), received.digest.hexdigest()])
+            arguments["once"] = Once(acting, key, asked)
+        if signature.downloads:
+            (folder / "out").mkdir()
+            arguments["to"] = folder / "out" / given["to"]
+        page = None
+        if signature.paged and not signature.takes("offset"):
+            page = slice(start := arguments.pop("offset"), start + arguments.pop("limit"))
+        try:
+            result = await operation.use_case(deployment, acting, **arguments)
+        except CaseworkError as error:
+            error.args = (received.without_folders(str(error)),)
+            raise
+        if signature.downloads:
+            return _file_response(request, arguments["to"], result)
+    if operation.gives:
+        result = dict(zip(operation.gives, result if isinstance(result, tuple) else [result], strict=True))
+    return json_response(plain(result[page] if page else result))
+
+
+@asynccontextmanager
+async def _private_folder(signature: Signature) -> AsyncIterator[Path]:
+    if not (signature.uploads or signature.downloads):
+        yield Path("/nonexistent")
+        return
+    folder = Path(tempfile.mkdtemp(prefix="casework-request-")).resolve()
+    try:
+        yield folder
+    finally:
+        await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
+
+
+def _arguments(signature: Signature, request: Request, body: bytes) -> dict[str, Any]:
+    in_path = {name: unquote(value) for name, value in request.path_params.items()}
+    query = _query(signature.arguments, request)
+    try:
+        sent = query if signature.in_query else from_json(body or b"{}", allow_inf_nan=False)
+    except ValueError:
+        raise Invalid("The arguments are not valid JSON.") from None
+    if query and not signature.in_query:
+        raise Invalid("This operation takes its arguments in the body, and none in the query.")
+    if too_deep(sent):
+        raise Invalid(f"The arguments nest deeper than the limit of {MAX_DEPTH}.")
+    if _has_nul([in_path, sent]):
+        raise Invalid("No text may hold the character NUL.")
+    try:
+        if signature.in_query:
+            arguments = signature.arguments.model_validate(query)
+        else:
+            arguments = signature.arguments.model_validate_json(body or b"{}", strict=True)
+        return dict(signature.in_path.model_validate(in_path)) | dict(arguments)
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
+
+
+def _query(model: type[BaseModel], request: Request) -> dict[str, Any]:
+    lists = {name for name, field in model.model_fields.items() if is_list(field.annotation)}
+    query = request.query_params
+    return {name: query.getlist(name) if name in lists else query[name] for name in query}
+
+
+def _has_nul(value: Json) -> bool:
+    """Postgres takes it in no text."""
+    if isinstance(value, dict):
+        return _has_nul([*value, *value.values()])
+    return any(map(_has_nul, value)) if isinstance(value, list) else isinstance(value, str) and "\0" in value
+
+
+def _file_response(request: Request, path: Path, result: Json) -> Response:
+    """The file is opened here and its folder then removed, so nothing is left however the download ends."""
+    media_type, first = "application/octet-stream", b""
+    if request.headers.get("accept") == RESULT_AND_FILE:
+        if isinstance(result, dict):
+            result = {name: path.name if value == str(path) else value for name, value in result.items()}
+        media_type, first = RESULT_AND_FILE, bytes(json_response(plain(result)).body) + b"\n"
+    headers = {
+        "Content-Length": str(len(first) + path.stat().st_size),
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name)}",
+    }
+    return StreamingResponse(_chunks(first, path.open("rb")), headers=headers, media_type=media_type)
+
+
+def _chunks(first: bytes, file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield first
+        yield from iter(lambda: file.read(1 << 18), b"")

@@ -1,0 +1,73 @@
+"""The application on a socket, from its first request to its last."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+from fastapi import FastAPI
+
+from casework.errors import CaseworkError, UsageError
+from casework.orchestration.queue import Queue
+from casework.orchestration.scheduler import Scheduler
+from casework.service.deployment import Deployment
+
+GRACE_SECONDS = 20
+"""How long requests in flight may take once the server is told to stop."""
+
+
+class Workerless(Deployment):
+    """It only enqueues, even when no worker is alive."""
+
+    async def scheduler(self, *, standing: bool = False) -> Scheduler:
+        self._queue = self._queue or Queue(self.store.db)
+        return Scheduler(self.store, self._queue)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise CaseworkError(f"Port {port} is taken. Stop what is using it, or choose one with --port.") from None
+        raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the command's, which has a worker to stop too
+
+
+@asynccontextmanager
+async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
+    """Requests are answered inside the block. There is no access log, because a path names a case."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        lifespan="off",  # entered here, so that an error in it reaches the operator as it was raised
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    server = _Server(config)
+    async with app.router.lifespan_context(app):
+        task = asyncio.create_task(server.serve([listener]))
+        try:
+            while not (server.started or task.done()):
+                await asyncio.sleep(0.01)
+            if task.done():
+                task.result()
+            yield
+        finally:
+            app.state.stopping = server.should_exit = True
+            await task

@@ -1,0 +1,27 @@
+"""Getting a deployment ready to serve."""
+
+from functools import partial
+
+from casework.errors import NotFound
+from casework.service import members, project
+from casework.service.access import Acting, needs
+from casework.service.deployment import Deployment
+from casework.store.tables import organizations
+
+
+@needs("operate")
+async def prepare(deployment: Deployment, acting: Acting) -> None:
+    """Until the organization has a user, it starts from the project folder, if there is one."""
+    await require_organization(deployment, acting)
+    _ = deployment.runtime.hosts  # a malformed allow-list stops the start, and not the first run
+    served = await deployment.store.db.read(partial(members.is_served, organization=acting.organization))
+    if not served and (deployment.folder / "casework.yaml").exists():
+        await project.publish_folder(deployment, acting)
+    await deployment.scheduler(standing=True)
+
+
+@needs("operate")
+async def require_organization(deployment: Deployment, acting: Acting) -> None:
+    query = organizations.select().filter_by(id=acting.organization)
+    if not await deployment.store.db.read(lambda connection: connection.execute(query).first()):
+        raise NotFound(f"There is no organization '{acting.organization}'. `casework organizations list` shows them.")
