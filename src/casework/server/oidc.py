@@ -1,9 +1,125 @@
-"""Sign-in through an OIDC provider."""
+"""Sign-in through the operator's OIDC provider: the authorization code flow, with state, nonce and PKCE."""
 
-from fastapi import FastAPI
+import hmac
+import json
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from urllib.parse import urlsplit
 
+from fastapi import FastAPI, Request
+from starlette.responses import RedirectResponse, Response
+
+from casework.definitions.base import KEY
+from casework.errors import CaseworkError, NotSignedIn, SetupError, Tampered, UsageError
+from casework.server import signin_pages as pages
+from casework.service import signin
 from casework.service.deployment import Deployment
+from casework.store.keys import Cipher
+from casework.store.store import LOCAL
+from casework.values import JsonObject
+
+FLOW_SECONDS = 600
+PROVIDER_SECONDS = 15
+
+_COOKIE = "casework_oidc"
+_PLACE = "sign-in in progress"
+_SETTINGS = ("CASEWORK_OIDC_ISSUER", "CASEWORK_OIDC_CLIENT_ID", "CASEWORK_OIDC_CLIENT_SECRET")
+
+log = logging.getLogger(__name__)
 
 
 def install(app: FastAPI, deployment: Deployment) -> None:
-    pass
+    if not any(map(deployment.env.get, _SETTINGS)):
+        return
+    provider = _Provider(deployment.env)
+    own = urlsplit(provider.callback)
+    path, secure = own.path.removesuffix("/callback"), own.scheme == "https"
+
+    async def cipher() -> Cipher:
+        return await deployment.store.db.read(partial(deployment.store.keys, organization=LOCAL))
+
+    # The flow travels sealed in a cookie. That ties it to one browser, and lets any server finish it.
+    @app.get("/auth/oidc/start", include_in_schema=False)
+    async def start(organization: str = LOCAL) -> Response:
+        try:
+            if not KEY.fullmatch(organization):
+                raise UsageError("That is not an organization's name.")
+            flow = await provider.begin()
+        except CaseworkError as error:
+            return pages.refused(error)
+        response = RedirectResponse(flow.pop("url"), 302, pages.PRIVATE)
+        flow |= {"organization": organization, "until": time.time() + FLOW_SECONDS}
+        sealed = (await cipher()).seal(json.dumps(flow).encode(), _PLACE).hex()
+        response.set_cookie(_COOKIE, sealed, FLOW_SECONDS, path=path, secure=secure, httponly=True, samesite="lax")
+        return response
+
+    @app.get("/auth/oidc/callback", include_in_schema=False)
+    async def callback(request: Request, state: str = "", code: str = "") -> Response:
+        try:
+            flow = _flow(await cipher(), request.cookies.get(_COOKIE, ""), state)
+            if not code:
+                raise NotSignedIn("The provider did not sign you in.")
+            claims = await provider.finish(flow, code)
+            response = pages.signed_in(await signin.sign_in_with_claims(deployment, flow["organization"], claims))
+        except CaseworkError as error:
+            return pages.refused(error)
+        response.delete_cookie(_COOKIE, path=path, secure=secure, httponly=True)
+        return response
+
+
+def _flow(cipher: Cipher, cookie: str, state: str) -> JsonObject:
+    stale = NotSignedIn("This sign-in has expired, or was not started in this browser. Start it again.")
+    try:
+        flow: JsonObject = json.loads(cipher.open(bytes.fromhex(cookie), _PLACE))
+    except (ValueError, Tampered):
+        raise stale from None
+    if flow["until"] < time.time() or not hmac.compare_digest(flow["state"].encode(), state.encode(errors="replace")):
+        raise stale
+    return flow
+
+
+class _Provider:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        from authlib.integrations.starlette_client import OAuth
+
+        names = (*_SETTINGS, "CASEWORK_PUBLIC_URL")
+        issuer, client_id, secret, public = values = [env.get(name, "").strip() for name in names]
+        if missing := [name for name, value in zip(names, values, strict=True) if not value]:
+            raise SetupError(f"OIDC sign-in also needs {' and '.join(missing)}.")
+        place = urlsplit(issuer)
+        if place.scheme != "https" and (place.scheme != "http" or place.hostname not in ("127.0.0.1", "localhost")):
+            raise SetupError("CASEWORK_OIDC_ISSUER must start with https://.")
+        self.callback = f"{public.rstrip('/')}/auth/oidc/callback"
+        self._client = OAuth().register(
+            "provider",
+            client_id=client_id,
+            client_secret=secret,
+            server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+            client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": PROVIDER_SECONDS},
+        )
+
+    async def begin(self) -> JsonObject:
+        """The `url` to send the browser to, with the flow's `state`, `nonce` and `code_verifier`."""
+        with _refusing("The sign-in provider could not be reached. Try again, or tell the operator."):
+            return dict(await self._client.create_authorization_url(self.callback))
+
+    async def finish(self, flow: JsonObject, code: str) -> JsonObject:
+        """The claims of an ID token whose signature, issuer, audience, expiry and nonce are right."""
+        with _refusing("The provider's answer could not be verified. Start again, or tell the operator."):
+            token = await self._client.fetch_access_token(self.callback, code=code, code_verifier=flow["code_verifier"])
+            claims = await self._client.parse_id_token(token, flow["nonce"])
+            if claims is None:
+                raise LookupError("no ID token")
+            return dict(claims)
+
+
+@contextmanager
+def _refusing(message: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a provider can answer anything, and authlib's errors then share no base
+        log.warning("OIDC sign-in failed: %s %.100r", type(error).__name__, getattr(error, "error", ""))
+        raise NotSignedIn(message) from None

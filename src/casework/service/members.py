@@ -13,6 +13,7 @@ from casework.errors import Conflict, DefinitionError, NotFound, UsageError, unk
 from casework.service import operator_code, tokens
 from casework.service.access import ROLES, Acting, needs, paged
 from casework.service.deployment import Deployment
+from casework.service.views import timestamp
 from casework.store import audit
 from casework.store.database import lock
 from casework.store.server_tables import identity
@@ -192,7 +193,7 @@ async def list_keys(deployment: Deployment, acting: Acting, limit: int = 100, of
     """One's own API keys, oldest first. An admin sees everyone's."""
     query = paged(_keys_in_reach(acting).order_by(identity.tokens.c.created_at, identity.tokens.c.id), limit, offset)
     rows = await deployment.store.db.read(lambda connection: connection.execute(query).all())
-    return [{"id": row.id, "user": row.holder, "label": row.label, "created_at": row.created_at} for row in rows]
+    return [{"id": row.id, "user": row.holder, "label": row.label, "created_at": timestamp(row.created_at)} for row in rows]
 
 
 @needs("view")

@@ -14,6 +14,7 @@ from casework.hosts import VARIABLE
 from casework.models.providers import SERVED_VARIABLES
 from casework.service.access import Acting, needs, paged
 from casework.service.deployment import Deployment
+from casework.service.views import timestamp
 from casework.store import audit
 from casework.store.database import lock
 from casework.store.server_tables.identity import secrets
@@ -37,7 +38,7 @@ async def trial_env(deployment: Deployment, organization: str) -> dict[str, str]
 def put(connection: sa.Connection, store: Store, acting: Acting, name: str, value: str) -> None:
     """`set_secret`, inside a larger transaction."""
     acting.require("admin")
-    _check_name(name)
+    check_name(name)
     try:
         data = value.encode()
     except UnicodeEncodeError:
@@ -60,7 +61,7 @@ def put(connection: sa.Connection, store: Store, acting: Acting, name: str, valu
 def drop(connection: sa.Connection, store: Store, acting: Acting, name: str) -> bool:
     """`remove_secret`, inside a larger transaction. Says whether there was one."""
     acting.require("admin")
-    _check_name(name)
+    check_name(name)
     lock(connection, acting.organization)
     if not connection.execute(secrets.delete().filter_by(organization=acting.organization, name=name)).rowcount:
         return False
@@ -88,10 +89,11 @@ async def list_secrets(deployment: Deployment, acting: Acting, limit: int = 100,
     """The secrets' names, and when each was last set."""
     own = sa.select(secrets.c.name, secrets.c.updated_at).filter_by(organization=acting.organization)
     query = paged(own.order_by(secrets.c.name), limit, offset)
-    return await deployment.store.db.read(lambda connection: [row._asdict() for row in connection.execute(query)])
+    rows = await deployment.store.db.read(lambda connection: connection.execute(query).all())
+    return [{"name": row.name, "updated_at": timestamp(row.updated_at)} for row in rows]
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     # No other name is read, and some (a proxy, a database, a library path) must never be an organization's to set.
     if not (_SETUP.fullmatch(name) or name in SERVED_VARIABLES):
         raise UsageError(

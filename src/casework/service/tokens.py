@@ -6,6 +6,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from casework.service.views import timestamp
 from casework.store.database import clock
 from casework.store.server_tables.identity import tokens
 from casework.store.store import Row, new_id
@@ -24,10 +25,10 @@ def digest_of(token: str) -> str:
 def issue(connection: sa.Connection, kind: Kind, organization: str, holder: str | None, label: str = "") -> JsonObject:
     now, token = clock(connection), f"cw{kind[0]}_{secrets.token_urlsafe(32)}"
     connection.execute(tokens.delete().where(tokens.c.expires_at <= now))
-    shown = {"id": new_id(kind), "expires_at": now + SECONDS[kind] if kind in SECONDS else None}
+    name, until = new_id(kind), now + SECONDS[kind] if kind in SECONDS else None
     own = {"organization": organization, "holder": holder, "kind": kind, "label": label, "created_at": now}
-    connection.execute(tokens.insert().values(digest=digest_of(token), **shown, **own))
-    return {"token": token, **shown}
+    connection.execute(tokens.insert().values(digest=digest_of(token), id=name, expires_at=until, **own))
+    return {"token": token, "id": name, "expires_at": until and timestamp(until)}
 
 
 def find(connection: sa.Connection, token: str, *kinds: Kind) -> Row | None:
