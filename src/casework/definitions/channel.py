@@ -42,4 +42,5 @@ class TelegramChannel(_Channel):
         return self
 
 
-Channel = Annotated[WebhookChannel | TelegramChannel, Field(discriminator="type")]
+AnyChannel = WebhookChannel | TelegramChannel
+Channel = Annotated[AnyChannel, Field(discriminator="type")]

@@ -70,6 +70,7 @@ class References:
             self._path = f"channels/{name}.yaml"
             self._named("agent", channel.agent, release.cards, "agent")
             self._settings_of(channel)
+        self._own_secrets()
         return self.problems
 
     def _report(self, message: str, *route: str | int) -> None:
@@ -201,6 +202,16 @@ class References:
                     self._report(f"the parameter '{name}' has no default. Give it under `params`.", "workflow")
             if any(isinstance(step, ForEach) and step.over_input for _, step in walk(workflow.steps)):
                 self._report("a schedule brings no input, and this workflow has `for_each: input`.", "workflow")
+
+    def _own_secrets(self) -> None:
+        """A signature does not cover the address, so what was signed for one hook would open another."""
+        owners: dict[frozenset[str] | None, str] = {}
+        hooks = {f"automations/{name}.yaml": hook for name, hook in self.release.automations.items()}
+        for path, hook in (hooks | {f"channels/{name}.yaml": c for name, c in self.release.channels.items()}).items():
+            for text in expressions.embedded(getattr(hook, "secret", None)):
+                self._path = path
+                if (owner := owners.setdefault(expressions.members(text, "setup"), path)) != path:
+                    self._report(f"{owner} has this secret. Give each hook its own.", "secret")
 
     def _settings_of(self, definition: Automation | Channel) -> None:
         setup = self.release.settings.setup

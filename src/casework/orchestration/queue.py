@@ -1,4 +1,4 @@
-"""The one module that knows DBOS. It supplies the queue of legs, and their recovery from a dead worker."""
+"""With `schedules`, all that knows DBOS. It supplies the queue of legs, and their recovery from a dead worker."""
 
 import asyncio
 import contextvars
@@ -7,6 +7,7 @@ import logging
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -45,7 +46,7 @@ class _Json(Serializer):
     """A leg's arguments are ids and its errors are codes, so nothing needs pickling."""
 
     def serialize(self, data: Any) -> str:
-        return json.dumps(data, default=lambda other: type(other).__name__)
+        return json.dumps(data, default=lambda v: v.isoformat() if isinstance(v, datetime) else type(v).__name__)
 
     def deserialize(self, serialized_data: str) -> Any:
         return json.loads(serialized_data)
@@ -67,6 +68,7 @@ class Queue:
         )
         self._threads = ThreadPoolExecutor(1, "casework-queue")
         self._launched = False
+        self.listens = [QUEUE]
 
     def enqueue(self, connection: sa.Connection, stream: str) -> str:
         """Partitioned by stream, so that a stream's legs run one at a time. Gives the leg's id."""
@@ -111,10 +113,12 @@ class Queue:
                 "max_executor_threads": 16,
                 "use_listen_notify": False,
                 "notification_listener_polling_interval_sec": POLL_SECONDS,  # also how long a stop waits for it
+                "scheduler_polling_interval_sec": 5,
                 "run_migrations": False,
                 "enable_otlp": False,
             }
         )
+        DBOS.listen_queues(self.listens)
         self._launched = True
         DBOS.launch()
 
@@ -159,6 +163,9 @@ class Queue:
     def close(self) -> None:
         self._threads.shutdown(wait=False)
         self._engine.dispose()
+
+    async def use_client(self, work: Callable[[DBOSClient], T]) -> T:
+        return await self._on_thread(lambda: work(self._client))
 
     async def _list(self, **which: Any) -> list[Any]:
         which |= {"queue_name": QUEUE, "load_input": False, "load_output": False}

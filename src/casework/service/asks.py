@@ -17,7 +17,6 @@ from casework.service import looking, runs
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
-from casework.service.repeats import Once
 from casework.store.entries import Options
 from casework.store.journal import Journal, NewStream
 from casework.store.store import new_id
@@ -38,7 +37,7 @@ async def ask(
     files: Sequence[Path] = (),
     model: str | None = None,
     script: Script | None = None,
-    once: Once | None = None,
+    once: runs.Claim | None = None,
 ) -> str:
     """Start a turn, and give its run's id without waiting for it."""
     if earlier := await runs.started_by(deployment, once):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 import sqlalchemy as sa
 
@@ -18,12 +19,18 @@ from casework.service import project
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
-from casework.service.repeats import Once
 from casework.store.database import Work
 from casework.store.entries import Opened, Options, Retried
 from casework.store.journal import NewStream
-from casework.store.store import Purged
+from casework.store.store import Purged, Store
 from casework.values import Json
+
+
+class Claim(Protocol):
+    """What keeps a run from being started twice: a request's key, a delivery's id, a schedule's due time."""
+
+    def earlier(self, connection: sa.Connection, store: Store) -> str | None: ...
+    def remember(self, connection: sa.Connection, store: Store, run: str) -> None: ...
 
 
 async def begin(
@@ -48,7 +55,7 @@ async def begin(
 
 
 async def launch(
-    deployment: Deployment, new: NewStream, once: Once | None = None, first: Work[None] | None = None
+    deployment: Deployment, new: NewStream, once: Claim | None = None, first: Work[None] | None = None
 ) -> str:
     """The key is taken in the transaction that wakes the run, so neither a race nor a crash can start two."""
     store, scheduler = deployment.store, await deployment.scheduler()
@@ -66,7 +73,7 @@ async def launch(
     return await scheduler.change(new.stream.organization, work)
 
 
-async def started_by(deployment: Deployment, once: Once | None) -> str | None:
+async def started_by(deployment: Deployment, once: Claim | None) -> str | None:
     return await deployment.store.db.read(partial(once.earlier, store=deployment.store)) if once else None
 
 
@@ -82,7 +89,7 @@ async def start(
     dry_run: bool = False,
     limit: int | None = None,
     script: Script | None = None,
-    once: Once | None = None,
+    once: Claim | None = None,
 ) -> str:
     """Start a workflow of the current release, and give the run's id without waiting for it."""
     if earlier := await started_by(deployment, once):

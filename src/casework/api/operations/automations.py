@@ -1,5 +1,6 @@
 """Automations and channels."""
 
 from casework.api.operation import Operation
+from casework.service import automations
 
-OPERATIONS: list[Operation] = []
+OPERATIONS: list[Operation] = [Operation("GET", "/automations", automations.list_automations)]

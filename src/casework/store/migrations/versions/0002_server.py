@@ -36,6 +36,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("organization", "name"),
     )
     op.create_table(
+        "casework_deliveries",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_casework_deliveries_created_at"), "casework_deliveries", ["created_at"])
+    op.create_table(
         "casework_drafts",
         sa.Column("organization", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
