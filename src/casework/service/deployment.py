@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from casework.agents.runtime import Runtime
     from casework.orchestration.queue import Queue
     from casework.orchestration.worker import Worker
+    from casework.service.duties import Duties
 
 
 class Deployment:
@@ -26,6 +27,7 @@ class Deployment:
         self.store, self.env, self.folder = store, env, folder
         self.worker: Worker | None = None
         self._queue: Queue | None = None
+        self._duties: Duties | None = None
         self._starting = asyncio.Lock()
 
     @classmethod
@@ -58,7 +60,13 @@ class Deployment:
                 lease = _seconds(self.env, "CASEWORK_LEASE_SECONDS", 15)
                 timing = Timing(lease, orphan_seconds=_seconds(self.env, "CASEWORK_ORPHAN_SECONDS", 7 * 86400))
                 self.worker = Worker(scheduler, self._queue, self.runtime, timing)
+                if standing:
+                    from casework.service.duties import Duties
+
+                    self._duties = Duties(self, self._queue, _seconds(self.env, "CASEWORK_NOTIFY_SECONDS", 300))
                 await self.worker.start(standing=standing)
+                if self._duties:
+                    self._duties.start()
             return scheduler
 
     @property
@@ -67,6 +75,8 @@ class Deployment:
 
     async def _close(self) -> None:
         try:
+            if self._duties:
+                await self._duties.stop()
             if self.worker:
                 await self.worker.stop()
             if "runtime" in vars(self):

@@ -16,7 +16,7 @@ from casework.errors import DefinitionError, Tampered
 from casework.orchestration.queue import Queue
 from casework.orchestration.schedules import Schedules
 from casework.service import automations, deliveries, notifications, notifier, replies
-from casework.service.deployment import Deployment, _seconds
+from casework.service.deployment import Deployment
 from casework.store.tables import organizations
 
 ROUND_SECONDS = 0.25
@@ -28,9 +28,9 @@ TIDY_EVERY = 2400
 class Duties:
     """Make this before the worker starts, and start it after."""
 
-    def __init__(self, deployment: Deployment, queue: Queue) -> None:
+    def __init__(self, deployment: Deployment, queue: Queue, quiet_seconds: float) -> None:
         self._deployment, self._store = deployment, deployment.store
-        self._quiet_seconds = _seconds(deployment.env, "CASEWORK_NOTIFY_SECONDS", 300)
+        self._quiet_seconds = quiet_seconds
         self._schedules = Schedules(queue, self._on_tick)
         self._releases: dict[str, Release] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
