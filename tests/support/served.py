@@ -9,6 +9,7 @@ The folder is published when the server starts. While it has a worker, no other 
 """
 
 import asyncio
+import json
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -22,6 +23,8 @@ from casework.server.running import Workerless, listen, serving, url_of
 from casework.service import hosting, members
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
+from casework.testing import call
+from support.desk import ALLOW, ASK_FIRST, eventually
 
 
 class Served:
@@ -96,3 +99,24 @@ class Served:
         project = project or self.project
         with mock.patch.dict(project.env, CASEWORK_API_KEY=self.key(role, organization, name=name)):
             return (project.text if text else project)("--server", self.url, *arguments)
+
+
+def gate(desk):
+    """Each case of `batch` asks to send a bill, and pauses for approval."""
+    desk.project.policy(ALLOW, ASK_FIRST)
+    desk.model.on("clerk", call("office.send", document="bill"), "Asked.")
+    desk.project.agent("helper", tools=["files.*"])
+    desk.model.on("helper", "Hello.")
+    return desk
+
+
+def start(http, *cases, key=None, **arguments):
+    """Ask for a run of `batch`, with a note for each case."""
+    files = [("source", (f"packets/{case}/note.txt", f"The note of {case}.")) for case in cases]
+    data = {"arguments": json.dumps({"workflow": "batch", **arguments})}
+    return http.post("/api/v1/runs", data=data, files=files, headers={"Idempotency-Key": key} if key else {})
+
+
+def settled(http, run):
+    eventually(lambda: http.get(f"/api/v1/runs/{run}/progress?wait=5").json()["settled"])
+    return run

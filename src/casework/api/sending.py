@@ -59,7 +59,8 @@ def _with_named(path: Path) -> list[InputFile | Refused]:
     found, root = list(_own(path)), Root(path.parent)
     if path.is_file() and path.suffix.lower() in manifests.SUFFIXES:
         with suppress(InputError):  # it may be a plain document. If it is not, the server says what is wrong
-            for named in dict.fromkeys(manifests.named(path)):
+            listed = manifests.named(path)
+            for named in [*listed, *(root.children(root.folder) if root.folder in listed else ())]:
                 if root.folder in named.parents and os.path.exists(named):  # noqa: PTH110 (never raises)
                     found += _under(root, named, names.relative(named.relative_to(root.folder).as_posix()))
     return list({file.name if isinstance(file, InputFile) else file.message: file for file in found}.values())

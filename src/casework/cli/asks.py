@@ -61,7 +61,7 @@ def chat(
         raise UsageError("`chat` is for people. For JSON, use `ask --conversation`.")
 
     async def work() -> None:
-        async with invocation.deployment(publish=True) as deployment:
-            await Chat(invocation, deployment, agent, model, screen, conversation).hold(file or [])
+        async with invocation.place(publish=True) as place:
+            await Chat(invocation, place, agent, model, screen, conversation).hold(file or [])
 
     invocation.wait(work())

@@ -75,7 +75,7 @@ def _verified_store(shown: Shown) -> None:
 
 @app.command()
 def log(context: typer.Context) -> None:
-    """Show who revealed, exported, held, purged, backed up or rotated what."""
+    """Show who viewed, changed, revealed, exported, held, purged, backed up or rotated what."""
     from casework.cli.display import arguments, brief, table
     from casework.service import audit
 
@@ -225,7 +225,8 @@ def show(context: typer.Context) -> None:
     invocation.show(
         invocation.use(keys.show),
         lambda shown: _say(
-            f"Signer {shown['signer']}\nThe deployment's key is in {shown['key_file'] or 'CASEWORK_KEY'}"
+            f"Signer {shown['signer']}"
+            + ("" if invocation.server else f"\nThe deployment's key is in {shown['key_file'] or 'CASEWORK_KEY'}")
         ),
     )
 

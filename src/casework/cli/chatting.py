@@ -12,11 +12,10 @@ import typer
 
 from casework.cli import reports
 from casework.cli.carrying import carry_on, stop_requests
-from casework.cli.invocation import INTERRUPTED, Invocation
+from casework.cli.invocation import INTERRUPTED, Invocation, Place
 from casework.documents import open_files
 from casework.errors import Conflict, InputError, SetupError, UsageError
 from casework.service import asks
-from casework.service.deployment import Deployment
 from casework.threads import call_user_function
 from casework.values import JsonObject
 
@@ -24,7 +23,7 @@ from casework.values import JsonObject
 @dataclass
 class Chat:
     invocation: Invocation
-    deployment: Deployment
+    place: Place
     agent: str
     model: str | None
     screen: TextIO
@@ -34,7 +33,7 @@ class Chat:
     _shown: dict[str, JsonObject] = field(default_factory=dict)
 
     async def hold(self, files: Sequence[Path]) -> None:
-        await asks.check(self.deployment, self.invocation.acting, self.agent, self.conversation)
+        await self.invocation.call(self.place, asks.check, self.agent, self.conversation)
         for file in files:
             self._attach(file)
         try:
@@ -46,7 +45,7 @@ class Chat:
                     raise
                 except (UsageError, Conflict) as error:
                     self.invocation.fail(str(error))
-            await carry_on(self.invocation, self.deployment, list(self._shown))  # a child that a turn left running
+            await carry_on(self.invocation, self.place, list(self._shown))  # a child that a turn left running
             await self._show_news()
         finally:
             if self.conversation:
@@ -60,12 +59,12 @@ class Chat:
                 raise InputError("Name a file or a folder: /attach PATH")
             self._attach(Path(path.strip().strip("'\"")).expanduser())
         elif text:
-            acting, files, self._files = self.invocation.acting, self._files, []
-            run = await asks.ask(
-                self.deployment, acting, self.agent, text, conversation=self.conversation, files=files, model=self.model
+            files, self._files = self._files, []
+            run = await self.invocation.call(
+                self.place, asks.ask, self.agent, text, conversation=self.conversation, files=files, model=self.model
             )
-            self.conversation = (await asks.show_answer(self.deployment, acting, run))["conversation"]
-            await carry_on(self.invocation, self.deployment, [run], children=False)
+            self.conversation = (await self.invocation.call(self.place, asks.show_answer, run))["conversation"]
+            await carry_on(self.invocation, self.place, [run], children=False)
             await self._show(run)
 
     def _attach(self, given: Path) -> None:
@@ -78,7 +77,7 @@ class Chat:
             await self._show(run, only_if_ended=True)
 
     async def _show(self, run: str, *, only_if_ended: bool = False) -> None:
-        shown = await asks.show_answer(self.deployment, self.invocation.acting, run)
+        shown = await self.invocation.call(self.place, asks.show_answer, run)
         if not (only_if_ended and shown["status"] in ("paused", "running")):
             self._shown[run] = shown
             with redirect_stdout(self.screen):

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from casework.cli.invocation import Invocation
-from casework.errors import UsageError, unknown
 
 if TYPE_CHECKING:
     from casework.agents.equipment import Equipment
-    from casework.service.project import Authority
 
 app = typer.Typer()
 tools = typer.Typer(help="See the project's tools.", no_args_is_help=True)
@@ -30,21 +28,11 @@ async def _equipment(invocation: Invocation) -> AsyncIterator["Equipment"]:
         await runtime.close()
 
 
-def _row(authority: "Authority") -> dict[str, Any]:
-    return {
-        "tool": authority.tool,
-        "effect": authority.effect,
-        "ruling": authority.standing.ruling,
-        "notes": authority.standing.notes,
-    }
-
-
 @app.command()
 def validate(context: typer.Context) -> None:
     """Check the project, and show what each agent may do, must ask for, and is denied."""
     from casework.cli.display import say, table
-    from casework.definitions.references import warnings
-    from casework.service import project, scenarios
+    from casework.service import project, reviews, scenarios
 
     invocation = Invocation.of(context)
 
@@ -52,24 +40,7 @@ def validate(context: typer.Context) -> None:
         async with _equipment(invocation) as equipment:
             release, found = equipment.release, await project.validate(equipment, scripts=True)
         scenarios.load(invocation.folder, release, found)
-        rows = project.authority(release, found)
-
-        def tools_of(holder: str) -> list[dict[str, Any]]:
-            return [_row(row) for row in rows if row.holder == holder]
-
-        unloaded = [
-            f"tools/{name}.yaml:1: {tool}: {why}"
-            for name, listing in found.items()
-            for tool, why in listing.problems.items()
-        ]
-        return {
-            "release": release.digest,
-            "agents": {
-                n: {"tools": tools_of(f"agent:{n}"), "checks": project.checks_of(release, n)} for n in release.cards
-            },
-            "workflows": {name: {"tools": tools_of(f"workflow:{name}")} for name in release.workflows},
-            "warnings": [*warnings(release), *unloaded],
-        }
+        return project.report(release, found)
 
     def show(report: dict[str, Any]) -> None:
         rows = []
@@ -89,7 +60,7 @@ def validate(context: typer.Context) -> None:
             say(warning, "yellow")
         say(f"The project is valid. Its release is {report['release'][:19]}.")
 
-    invocation.show(invocation.wait(work()), show)
+    invocation.show(invocation.use(reviews.validate) if invocation.server else invocation.wait(work()), show)
 
 
 @app.command()
@@ -134,7 +105,7 @@ def list_tools(
 ) -> None:
     """List every tool with its classification, and the server's own hint as a suggestion."""
     from casework.cli.display import table
-    from casework.service import project
+    from casework.service import project, reviews
 
     invocation = Invocation.of(context)
 
@@ -142,21 +113,7 @@ def list_tools(
         async with _equipment(invocation) as equipment:
             await project.validate(equipment)
             release, found = equipment.release, await project.listings(equipment, connect=True)
-        if agent and agent not in release.cards:
-            raise UsageError(unknown("agent", agent, release.cards))
-        on_card = {row.tool for row in project.authority(release, found) if row.holder == f"agent:{agent}"}
-        rows = [
-            project.authority_of(release, found, f"agent:{agent or ''}", tool)
-            for tool in project.expand(("*.*",), found)
-        ]
-        return [
-            *({**_row(row), "hint": row.hint, **({"on_card": row.tool in on_card} if agent else {})} for row in rows),
-            *(
-                {"tool": f"{name}.{tool}", "problem": why}
-                for name, listing in found.items()
-                for tool, why in listing.problems.items()
-            ),
-        ]
+        return project.tool_rows(release, found, agent)
 
     def cells(tool: dict[str, Any]) -> tuple[str | None, ...]:
         if "problem" in tool:
@@ -170,4 +127,5 @@ def list_tools(
         )
 
     heading = ["Tool", "Effect", f"For {agent or 'any agent'}", "Notes"]
-    invocation.show(invocation.wait(work()), lambda rows: table(heading, map(cells, rows)))
+    rows = invocation.use(reviews.list_tools, agent) if invocation.server else invocation.wait(work())
+    invocation.show(rows, lambda _: table(heading, map(cells, rows)))

@@ -1,5 +1,6 @@
 """`test` and `scenarios save`"""
 
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated
 
@@ -28,20 +29,30 @@ def test(
     """Run the project's scenarios. No write is ever sent."""
     from casework.cli import display
     from casework.cli.junit import report
-    from casework.service import scenarios
+    from casework.service import reviews, scenarios
 
     invocation, console = Invocation.of(context), display.console()
     target = junit and invocation.started_in / junit
     if target and target.is_dir():
         raise UsageError(f"--junit needs a file's name, and {junit} is a folder.")
 
-    async def work() -> list[JsonObject]:
-        manner, results = scenarios.Manner(live, model, repeat, strict), []
+    async def played() -> AsyncIterator[JsonObject]:
+        if invocation.server:
+            async with invocation.place() as place:
+                for result in await invocation.call(place, reviews.test, names or [], [], live, model, repeat, strict):
+                    yield result
+            return
+        manner = scenarios.Manner(live, model, repeat, strict)
         async for result in scenarios.run_folder(
             invocation.folder, invocation.env, invocation.acting, names or (), manner
         ):
+            yield result
+
+    async def work() -> list[JsonObject]:
+        results = []
+        async for result in played():
             results.append(result)
-            for line, style in () if invocation.json else _lines(result):
+            for line, style in () if invocation.json else lines(result):
                 console.print(display.printable(line), style=style, soft_wrap=True)
         return results
 
@@ -64,7 +75,6 @@ def save(
 ) -> None:
     """Save a run or a case as scenarios/NAME.yaml, with its inputs, tool results and replies."""
     from casework.cli.display import count, say
-    from casework.definitions.folder import require_project
     from casework.service import recording
 
     def show(saved: JsonObject) -> None:
@@ -72,17 +82,19 @@ def save(
         say(f"Saved {saved['file']}{inputs}.")
         for line in (saved["warning"], *saved["notes"]):
             say(line, "yellow")
-        say(f"Next: {invocation.command} test {name}")
+        say(f"Next: {invocation.command} {'drafts test scenarios --scenario' if invocation.server else 'test'} {name}")
 
     invocation = Invocation.of(context)
-    require_project(invocation.folder)
-    saved = invocation.use(recording.save, run, name, case=case, reveal=reveal)
+    invocation.require_project()
+    saved = invocation.use(
+        recording.draft if invocation.server else recording.save, run, name, case=case, reveal=reveal
+    )
     if invocation.json:
         typer.echo(saved["warning"], err=True)
     invocation.show(saved, show)
 
 
-def _lines(result: JsonObject) -> list[tuple[str, str]]:
+def lines(result: JsonObject) -> list[tuple[str, str]]:
     from casework.cli import display
 
     rate = f"{result['pass_rate']:.0%} of {result['attempts']} attempts passed" if result["attempts"] > 1 else ""

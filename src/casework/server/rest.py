@@ -1,6 +1,7 @@
 """A route for each operation: sign in, read the request, call the use case, answer."""
 
 import asyncio
+import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator
@@ -54,7 +55,7 @@ async def _answer(deployment: Deployment, operation: Operation, request: Request
         else:
             received.arguments += await request.body()
         given = _arguments(signature, request, bytes(received.arguments))
-        arguments = given | received.paths()
+        arguments: dict[str, Any] = given | received.paths()
         if signature.takes("once") and (key := request.headers.get("idempotency-key")) is not None:
             if not 0 < len(key) <= MAX_KEY:
                 raise Invalid(f"An Idempotency-Key has between 1 and {MAX_KEY} characters.")
@@ -65,7 +66,8 @@ async def _answer(deployment: Deployment, operation: Operation, request: Request
             arguments["to"] = folder / "out" / given["to"]
         page = None
         if signature.paged and not signature.takes("offset"):
-            page = slice(start := arguments.pop("offset"), start + arguments.pop("limit"))
+            start = arguments.pop("offset")
+            page = slice(start, start + arguments.pop("limit"))
         try:
             result = await operation.use_case(deployment, acting, **arguments)
         except CaseworkError as error:
@@ -81,7 +83,7 @@ async def _answer(deployment: Deployment, operation: Operation, request: Request
 @asynccontextmanager
 async def _private_folder(signature: Signature) -> AsyncIterator[Path]:
     if not (signature.uploads or signature.downloads):
-        yield Path("/nonexistent")
+        yield Path(os.devnull)
         return
     folder = Path(tempfile.mkdtemp(prefix="casework-request-")).resolve()
     try:

@@ -24,10 +24,10 @@ PAGE = 100
 
 
 @needs("admin")
-async def log(deployment: Deployment, acting: Acting) -> list[JsonObject]:
-    """Oldest first."""
+async def log(deployment: Deployment, acting: Acting, limit: int | None = None, offset: int = 0) -> list[JsonObject]:
+    """The organization's audit log, oldest first."""
     store = deployment.store
-    trail = await store.db.read(lambda connection: audit.trail(connection, store, acting.organization))
+    trail = await store.db.read(lambda connection: audit.trail(connection, store, acting.organization, limit, offset))
     return [{"seq": stamped.seq, "at": timestamp(stamped.at), **stamped.entry.model_dump()} for stamped in trail]
 
 

@@ -54,14 +54,17 @@ async def read(deployment: Deployment, acting: Acting, run: str, after: int = 0)
 
 def _family(connection: sa.Connection, run: Row) -> sa.ColumnElement[bool]:
     if run.id == run.root:
-        return streams.c.root == run.id
+        return streams.c.root == str(run.id)
     return streams.c.id.in_([run.id, *(row.id for row in cancelling.descendants(connection, run.id))])
 
 
 def _ended(connection: sa.Connection, run: Row) -> str | None:
     own = streams.alias()
     working = sa.select(streams.c.id).where(_family(connection, run), streams.c.status.in_(ACTIVE)).exists()
-    return connection.scalar(sa.select(own.c.status).where(own.c.id == run.id, own.c.status.in_(ENDED), ~working))
+    ended: str | None = connection.scalar(
+        sa.select(own.c.status).where(own.c.id == run.id, own.c.status.in_(ENDED), ~working)
+    )
+    return ended
 
 
 def _unnumbered(connection: sa.Connection, run: Row) -> list[JsonObject]:

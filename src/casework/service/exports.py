@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from casework.errors import CaseworkError, UsageError
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
-from casework.service import sheets, views
+from casework.service import looking, sheets, views
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import cases_of, find_run
@@ -29,10 +29,11 @@ MAX_STEP_COLUMNS = 100
 
 @needs("view")
 async def export(deployment: Deployment, acting: Acting, run: str, to: Path) -> JsonObject:
-    """The file is replaced whole, or is left as it was."""
+    """A row for each case, as .csv, .xlsx or .jsonl. The file is replaced whole, or is left as it was."""
     store, suffix = deployment.store, to.suffix.lower()
     if suffix not in FORMATS:
         raise UsageError(f"{to.name}: the file's name must end in .csv, .xlsx or .jsonl.")
+    run = await looking.note(deployment, acting, run, action="export_cases")
 
     def work(connection: sa.Connection) -> JsonObject:
         row, draft = find_run(connection, acting, run), to.with_name(f".export-{secrets.token_hex(4)}")

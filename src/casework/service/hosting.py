@@ -3,7 +3,7 @@
 from functools import partial
 
 from casework.errors import NotFound
-from casework.service import members, project
+from casework.service import members, syncing
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.store.tables import organizations
@@ -16,7 +16,7 @@ async def prepare(deployment: Deployment, acting: Acting) -> None:
     _ = deployment.runtime.hosts  # a malformed allow-list stops the start, and not the first run
     served = await deployment.store.db.read(partial(members.is_served, organization=acting.organization))
     if not served and (deployment.folder / "casework.yaml").exists():
-        await project.publish_folder(deployment, acting)
+        await syncing.push_folder(deployment, acting)
     await deployment.scheduler(standing=True)
 
 

@@ -31,7 +31,10 @@ async def show(deployment: Deployment, acting: Acting) -> JsonObject:
     """Nothing secret: the fingerprint that exports are signed under, and where the deployment's key comes from."""
     store, path = deployment.store, _key_file(deployment)
     keys = await store.db.read(partial(store.keys, organization=acting.organization))
-    return {"signer": fingerprint(signing_key(keys).public_key()), "key_file": path and str(path)}
+    return {
+        "signer": fingerprint(signing_key(keys).public_key()),
+        "key_file": str(path) if path and acting.operator else None,
+    }
 
 
 @needs("operate")

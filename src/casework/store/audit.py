@@ -1,6 +1,7 @@
 """Each organization's own chained stream, of what its people did outside any run."""
 
 import time
+from itertools import islice
 
 import sqlalchemy as sa
 
@@ -37,6 +38,12 @@ def record(connection: sa.Connection, store: Store, organization: str, by: str, 
     chain.extend(connection, store.stream_by_id(connection, name), [Audited(by=by, action=action, about=about)])
 
 
-def trail(connection: sa.Connection, store: Store, organization: str) -> list[Stamped]:
+def trail(
+    connection: sa.Connection, store: Store, organization: str, limit: int | None = None, offset: int = 0
+) -> list[Stamped]:
     row = connection.execute(streams.select().filter_by(id=stream_of(organization))).first()
-    return chain.read(connection, store.stream(connection, row))[0] if row else []
+    if row is None:
+        return []
+    stream = store.stream(connection, row)
+    rows = chain.verified(connection, stream.keys, organization, stream.id)
+    return [chain.unseal(stream, each) for each in islice(rows, offset, None if limit is None else offset + limit)]
