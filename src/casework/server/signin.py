@@ -54,7 +54,9 @@ def install(app: FastAPI, deployment: Deployment) -> None:
             return pages.refused(error)
 
     @app.post("/auth/invitation", include_in_schema=False)
-    async def accept_invitation(token: Field = "", name: Field = "", password: Field = "", again: Field = "") -> Response:
+    async def accept_invitation(
+        token: Field = "", name: Field = "", password: Field = "", again: Field = ""
+    ) -> Response:
         try:
             user = await signin.invited(deployment, token)
             if password != again:

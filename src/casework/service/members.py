@@ -193,7 +193,9 @@ async def list_keys(deployment: Deployment, acting: Acting, limit: int = 100, of
     """One's own API keys, oldest first. An admin sees everyone's."""
     query = paged(_keys_in_reach(acting).order_by(identity.tokens.c.created_at, identity.tokens.c.id), limit, offset)
     rows = await deployment.store.db.read(lambda connection: connection.execute(query).all())
-    return [{"id": row.id, "user": row.holder, "label": row.label, "created_at": timestamp(row.created_at)} for row in rows]
+    return [
+        {"id": row.id, "user": row.holder, "label": row.label, "created_at": timestamp(row.created_at)} for row in rows
+    ]
 
 
 @needs("view")
