@@ -110,7 +110,7 @@ def test_a_card_lists_what_the_agent_does_and_its_own_skills(server):
     index = {entry["name"]: entry["url"] for entry in http.get("/a2a").json()}
     card = http.get(index["assistant"] + CARD)
 
-    assert set(index) == {"assistant", "clerk", "batch"}
+    assert set(index) == {"assistant", "clerk", "batch", "vouch"}
     assert [(skill["name"], skill["description"]) for skill in card.json()["skills"]] == [
         ("assistant", "Says whether a packet is complete."),
         ("coding", "Knows coding."),

@@ -67,13 +67,21 @@ async def test_a_blocked_answer_is_the_fallback_marked_as_one_and_never_the_draf
         assert "is complete" not in result.model_dump_json()
 
 
+async def test_a_workflow_whose_step_is_blocked_shows_the_fallback_and_no_draft(server):
+    result = await use(server, "run_vouch")
+
+    assert result.is_error
+    assert FALLBACK in result.content[0].text
+    assert DRAFT not in result.model_dump_json()
+
+
 async def test_the_tools_follow_the_current_release_and_show_no_instructions(server):
     before = await tools(server)
     server.call(publishing.publish, {"agents/new.md": b"---\n---\nHelp.\n"}, reason="Add it")
     during = await tools(server)
     server.call(publishing.publish, {"agents/new.md": None}, reason="Remove it")
 
-    assert set(before) == {"ask_assistant", "ask_clerk", "run_batch", "get_result", "cancel"}
+    assert set(before) == {"ask_assistant", "ask_clerk", "run_batch", "run_vouch", "get_result", "cancel"}
     assert set(during) - set(before) == {"ask_new"}
     assert "no tool 'ask_new'" in (await use(server, "ask_new", text="Hello")).content[0].text
     assert before["run_batch"].input_schema["properties"]["params"]["required"] == ["copies"]

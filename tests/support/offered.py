@@ -1,4 +1,4 @@
-"""A served project with a checked agent, an agent that needs approval, and a workflow, for the protocols' tests."""
+"""A served project with a checked agent, an agent that needs approval, and workflows, for the protocols' tests."""
 
 import logging
 import threading
@@ -43,6 +43,7 @@ def offering(folder):
     project.workflow(
         "batch", {"id": "packets", "for_each": "input", "steps": [work]}, params={"copies": {"type": "integer"}}
     )
+    project.workflow("vouch", {"id": "say", "agent": "assistant", "task": DISHONEST})
     assert project("lock").code == 0
 
     model, look_up = project.model, call("office.lookup", packet="37")

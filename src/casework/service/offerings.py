@@ -148,7 +148,8 @@ def _text(status: str, shown: JsonObject) -> str:
             return shown.get("answer") or "The run goes on. Ask about it again."
         case "paused":
             why = f" ({shown['waiting']})" if shown.get("waiting") else ""
-            return f"The run waits for a person{why}. They act in Casework: no reply here decides anything."
+            waits = f"The run waits for a person{why}. They act in Casework: no reply here decides anything."
+            return f"{interim}\n\n{waits}" if (interim := shown.get("answer")) else waits
         case "partial":
             return "The run ended, and not all of its cases completed."
         case "cancelled":
