@@ -237,3 +237,19 @@ def test_a_secret_reaches_the_tool_and_no_model(desk, project):
     desk.run()
 
     assert desk.last_results()[0]["data"] == {"length": 15, "url": "https://portal.test/?key=[secret]"}
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "// don't send much\nhas(args.amount) && args.document == 'bill'",
+        "'''it's''' != '' && has(args.amount) && 'a' == 'a'",
+        r"r'\' != '' && has(args.amount) && 'a' == 'a'",
+    ],
+)
+def test_a_comment_or_an_odd_string_hides_no_argument_from_a_deny(desk, project, when):
+    project.policy(ALLOW, ALLOW | {"target": "tool:office.send", "effect": "deny", "when": when})
+    desk.model.on("clerk", call("office.send", document="bill", amount=900), "Done.")
+
+    assert (desk.run()["status"], desk.sent) == ("completed", [])
+    assert "policy denies it" in desk.last_results()[0]["message"]

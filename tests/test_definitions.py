@@ -77,6 +77,13 @@ STEP = "steps:\n  - id: one\n"
             "a0: &a0 [1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 12)),
             "a file holds at most",
         ),
+        (
+            "workflows/w.yaml",
+            STEP
+            + "    tool: office.send\n    args:\n      a0: &a0 1\n"
+            + "".join(f"      a{n}: &a{n} {'[' * 50}*a{n - 1}{']' * 50}\n" for n in range(1, 40)),
+            "a file holds at most",
+        ),
         ("policy.yaml", "rules: [] # é".encode("utf-16"), "1: this is not UTF-8 text."),
         ("workflows/w.yaml", STEP + "    agnet: clerk", "3: no field 'agnet'. Did you mean 'agent'?"),
         ("workflows/w.yaml", STEP + "    agent: clerk\n    tool: office.send", "2: a step has exactly one of"),
@@ -205,3 +212,23 @@ def test_a_folder_that_is_no_project_says_how_to_start_one(project):
         True,
         False,
     )
+
+
+def test_a_tools_argument_can_have_a_pydantic_field_as_its_default(desk, project):
+    project.write(
+        "tools/more.py",
+        "from casework import tool\nfrom pydantic import Field\n\n"
+        "@tool\ndef double(n: int = Field(21, ge=0)):\n    return 2 * n\n",
+    )
+    project.write("tools/more.yaml", {"type": "code", "module": "more.py", "effects": {"double": "read"}})
+    project.policy({"subject": "organization", "target": "tool:more.double", "effect": "allow"})
+    project.workflow("one", {"id": "get", "tool": "more.double"})
+
+    assert project("run", "one")["steps"]["get"]["output"] == 42
+
+
+@pytest.mark.parametrize("value", ["[" * 100_000, "[NaN]"], ids=["deep", "nan"])
+def test_a_parameter_that_is_no_plain_json_is_wrong_usage(desk, project, value):
+    project.workflow("one", {"id": "sign", "approval": "leads"}, params={"ids": {"type": "array"}})
+
+    assert project("run", "one", "--param", f"ids={value}").code == 2

@@ -23,8 +23,12 @@ _BUILT_IN = {
 }
 _NAMESPACES = {"math", "sets", "base64", "lists", "strings"}
 _TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
-_STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
-_BRACE = re.compile(_STRING.pattern + "|[{}]", re.DOTALL)
+_TEXT = re.compile(  # a comment, a raw string or a string: nothing in one is code
+    r"//[^\n]*|(?<![\w.])[bB]?[rR][bB]?(?P<raw>'{3}|\"{3}|['\"]).*?(?P=raw)"
+    r"|(?P<quote>'{3}|\"{3}|['\"])(?:\\.|[^\\])*?(?P=quote)",
+    re.DOTALL,
+)
+_BRACE = re.compile(_TEXT.pattern + "|[{}]", re.DOTALL)
 _LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|existsOne|map|filter)\(\s*(\w+)\s*,")
 
 
@@ -41,7 +45,7 @@ def _compile(text: str) -> _Program:
     from cel.stdlib import STDLIB_FUNCTIONS
 
     depth = 0
-    for bracket in re.findall(r"[][(){}]", _STRING.sub("", text)):
+    for bracket in re.findall(r"[][(){}]", _TEXT.sub("", text[:MAX_LENGTH])):
         depth += 1 if bracket in "[({" else -1
         if depth > MAX_NESTING:
             break
@@ -70,7 +74,7 @@ def check(text: str, visible: Collection[str]) -> None:
 @lru_cache(maxsize=4096)
 def members(text: str, variable: str) -> frozenset[str] | None:
     """The members of a variable that an expression names, or None if it uses the variable whole."""
-    named = re.findall(rf"(?<![\w.]){variable}\b(?:\s*\.\s*(\w+)\b(?!\s*\())?", _STRING.sub("''", text))
+    named = re.findall(rf"(?<![\w.]){variable}\b(?:\s*\.\s*(\w+)\b(?!\s*\())?", _TEXT.sub("''", text))
     return None if "" in named else frozenset(named)
 
 

@@ -1,7 +1,6 @@
 """The values that an installer supplies, and the parameters that a run is given."""
 
 import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -10,7 +9,7 @@ from casework.definitions import expressions
 from casework.definitions.settings import Settings
 from casework.definitions.workflow import Workflow
 from casework.errors import SetupError, UsageError, unknown
-from casework.values import Json, JsonObject, dumps
+from casework.values import Json, JsonObject, dumps, plain, too_deep
 
 _TYPES: dict[str, type | tuple[type, ...]] = {
     "number": (int, float),
@@ -29,9 +28,12 @@ def typed(value: Json, kind: str) -> Json:
         return expressions.as_text(value)
     if isinstance(value, str):
         words = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-        value = words.get(value.strip().lower()) if kind == "boolean" else json.loads(value)
+        try:
+            value = words.get(value.strip().lower()) if kind == "boolean" else json.loads(value)
+        except RecursionError:
+            raise ValueError(kind) from None
     fits = isinstance(value, _TYPES[kind]) and isinstance(value, bool) == (kind == "boolean")
-    if not fits or (isinstance(value, float) and not math.isfinite(value)):
+    if not fits or too_deep(value) or plain(value) != value:
         raise ValueError(kind)
     return value
 
@@ -48,7 +50,9 @@ def params(workflow: Workflow, given: Mapping[str, Json]) -> JsonObject:
             values[name] = typed(value, param.type)
         except ValueError:
             form = " (YYYY-MM-DD)" if param.type == "date" else ""
-            raise UsageError(f"The parameter '{name}' is of type {param.type}{form}, and got {dumps(value)}.") from None
+            raise UsageError(
+                f"The parameter '{name}' is of type {param.type}{form}, and got {dumps(value)[:200]}."
+            ) from None
     return values
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from casework.errors import DefinitionError
-from casework.values import MAX_DEPTH, Json
+from casework.values import MAX_DEPTH, Json, too_deep
 
 MAX_VALUES = 1_000_000  # counted after aliases are expanded
 
@@ -92,7 +92,8 @@ class _Builder:
 
     def value(self, event: Any, route: Route) -> Json:
         self.lines.setdefault(route, self.line(event))
-        if len(route) > MAX_DEPTH or self.count > MAX_VALUES:
+        aliased = self.anchors.get(event.anchor or "", (None, 0))[0] if isinstance(event, yaml.AliasEvent) else None
+        if len(route) > MAX_DEPTH or self.count > MAX_VALUES or too_deep(aliased, MAX_DEPTH - len(route)):
             raise self.error(event, f"a file holds at most {MAX_VALUES:,} values, nested {MAX_DEPTH} deep.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:

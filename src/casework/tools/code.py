@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
@@ -30,7 +30,10 @@ class _Function:
             if parameter.name != self.context:
                 default = ... if parameter.default is parameter.empty else parameter.default
                 # By alias, so that an argument can have any name, `schema` and `json` included.
-                fields[f"field{index}"] = hints.get(parameter.name, Any), Field(default, alias=parameter.name)
+                fields[f"field{index}"] = (
+                    Annotated[hints.get(parameter.name, Any), Field(alias=parameter.name)],
+                    default,
+                )
         self.arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         schema = self.arguments.model_json_schema(schema_generator=_Untitled)
         schema.pop("title", None)
