@@ -1,6 +1,6 @@
 import pytest
 
-from casework.testing import call
+from casework.testing import call, handoff
 from support.desk import ALLOW, ASK_FIRST, eventually, finished
 
 pytestmark = pytest.mark.usefixtures("either_database")
@@ -225,3 +225,28 @@ def test_cancelling_a_run_voids_its_approvals(gated, project):
 
     assert (cancelled.code, cancelled["status"], cancelled["cases"][0]["status"]) == (0, "cancelled", "cancelled")
     assert (gated.pending, project("approvals", "approve", approval).code, gated.sent) == ([], 1, [])
+
+
+def test_a_step_that_stops_takes_its_approvals_out_of_the_inbox(desk, project):
+    project.policy(ALLOW, ASK_FIRST)
+    desk.steps({"id": "work", "agent": "clerk", "on_error": "continue"}, {"id": "sign", "approval": "leads"})
+    desk.model.on("clerk", [call("office.send", document=name) for name in ("bill", "note")], "Done.")
+    desk.run()
+    blocking = {"subject": "organization", "target": "request", "effect": "check", "check": "cites-a-source"}
+    project.policy(ALLOW, ASK_FIRST, blocking)
+
+    project("approvals", "approve", desk.pending[0]["id"])
+
+    assert ([asked["step"] for asked in desk.pending], desk.sent) == (["sign"], [])
+
+
+def test_a_handoff_written_before_an_edit_is_handed_back(desk, project):
+    project.policy(ALLOW, ASK_FIRST)
+    desk.model.on(
+        "clerk", [call("office.send", document="bill"), handoff("Asked for the bill.")], "Asked for the note."
+    )
+    desk.run()
+
+    project("approvals", "approve", desk.pending[0]["id"], "--args", '{"document": "note"}')
+
+    assert project("cases", "show", "last", "37")["steps"]["work"]["summary"] == "Asked for the note."

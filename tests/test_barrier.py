@@ -463,3 +463,40 @@ def test_ready_made_checks_are_switched_on_by_name(desk, project, check, lookups
     )
 
     assert project("ask", "assistant", "What about packet 37?")["status"] == status
+
+
+@pytest.mark.parametrize("more", [[], [ASK_FIRST]])
+def test_a_check_on_a_write_sees_the_writes_of_the_same_turn(desk, project, more):
+    project.write("checks/once.yaml", {"type": "rule", "rule": "!receipts.exists(r, r.tool == 'office.send')"})
+    project.policy(ALLOW, ALLOW | {"target": "tool:office.send", "effect": "check", "check": "once"}, *more)
+    project("lock")
+    desk.model.on("clerk", [call("office.send", document=name) for name in ("bill", "note")], "Done.")
+
+    desk.run()
+    for asked in desk.pending:
+        project("approvals", "approve", asked["id"])
+
+    assert (len(desk.sent), sorted(result["outcome"] for result in desk.last_results())) == (1, ["ok", "refused"])
+
+
+def test_a_judge_that_babbles_white_space_blocks_at_once(desk, checked):
+    ask = checked({"type": "judge", "criteria": "It is polite.", "inputs": ["draft"]})
+    desk.model.on("assistant", DRAFT)
+    desk.model.on("It is polite.", "```json" + "\n" * 20_000 + "{")
+
+    assert ask()["status"] == "blocked"
+
+
+def test_numbers_are_looked_for_in_every_part_of_a_handoff(desk, project):
+    project.agent("assistant", checks={"draft": ["numbers-in-evidence"]})
+    desk.model.on("assistant", handoff("Nearly.", unresolved=["$950 is still owed."]))
+
+    assert project("ask", "assistant", "Is it paid?")["status"] == "blocked"
+
+
+def test_a_retry_lets_the_model_mend_output_that_the_answer_cannot_be_made_from(desk, project):
+    project.agent("clerk", output={"type": "object"}, answer="It owes ${output.owed}.")
+    desk.model.on("clerk", handoff(output={}), handoff(output={"owed": 5}))
+    assert desk.run()["status"] == "partial"
+
+    assert project("runs", "retry", "last")["cases"][0]["steps"]["work"]["summary"] == "It owes 5."

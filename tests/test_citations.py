@@ -39,6 +39,8 @@ def test_a_quotation_is_found_despite_white_space_and_hyphenation(accepted):
         quoting("total is $1,25"),
         quoting("a credit of 75"),
         quoting(" - "),
+        quoting("ized bill"),
+        quoting("less a cred"),
         quoting("total", page=2),
         quoting("total", page=0),
         quoting("total", file="input/bill.pdf"),

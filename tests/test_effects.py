@@ -104,3 +104,44 @@ def test_a_write_that_times_out_is_unknown_and_a_read_is_failed(desk, project):
         )
         assert desk.run()["status"] == status
     assert "within 0.1 seconds" in project("effects", "list")[0]["error"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"key": {"send": "${case.id}/${args.amount}"}}])
+def test_a_number_spelt_another_way_is_the_same_write(desk, settings):
+    desk.toolset(**settings)
+    desk.model.on("clerk", *(call("office.send", document="bill", amount=amount) for amount in (5, 5.0)), "Done.")
+
+    assert (desk.run()["status"], len(desk.sent)) == ("completed", 1)
+
+
+def test_a_dry_run_takes_no_key_from_a_real_one(desk, project):
+    project.write("tools/helper.yaml", {"type": "agent", "agent": "clerk", "key": {"run": "${case.id}"}})
+    project.policy(ALLOW, ALLOW | {"target": "tool:helper.run"})
+    desk.steps({"id": "work", "tool": "helper.run", "args": {"task": "Ask."}})
+    desk.model.on("clerk", SEND, "Done.")
+
+    assert (desk.run("--dry-run")["status"], desk.run()["status"], len(desk.sent)) == ("completed", "completed", 1)
+
+
+def test_an_unknown_effect_is_reconciled_while_a_call_beside_it_waits_for_approval(desk, project):
+    project.policy(ALLOW, ASK_FIRST | {"when": "args.document == 'bill'"})
+    desk.toolset(reconcile={"send": "find_sent"})
+    desk.model.on("clerk", [SEND, LOST], "Done.")
+    desk.run()
+    project.write("arrived", "")
+
+    project("runs", "resume", "last")
+
+    assert (project("effects", "list").json, len(desk.pending)) == ([], 1)
+
+
+def test_a_step_that_breaks_does_not_leave_its_unknown_effect_behind(desk, project):
+    desk.steps({"id": "work", "agent": "clerk", "on_error": "continue"})
+    desk.model.on("clerk", LOST, "Done.")
+    desk.run()
+    project.policy(
+        ALLOW,
+        {"subject": "organization", "target": "request", "effect": "check", "check": "cites-a-source"},
+    )
+
+    assert project("runs", "resume", "last")["status"] == "paused"

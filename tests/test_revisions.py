@@ -90,3 +90,69 @@ def test_a_revision_waits_for_an_unknown_effect(desk, project, add):
 
     case = project("cases", "show", "last", "37")
     assert (case["status"], case["revision"], len(desk.sent)) == ("completed", 2, 1)
+
+
+WORK = {"id": "work", "agent": "clerk", "task": "On packet ${case.id}."}
+FINDING = "steps.packets.output[1].steps.work.summary"
+LOOK_UP = {"id": "report", "tool": "office.lookup", "args": {"packet": f"${{{FINDING}}}"}}
+HOLD_LOOK_UP = ASK_FIRST | {"target": "tool:office.lookup"}
+
+
+@pytest.mark.parametrize("when", ["true", f"{FINDING} == 'Complete.'"])
+def test_no_step_acts_on_new_results_under_the_old_sign_off(desk, project, add, when):
+    project.policy(ALLOW, HOLD_LOOK_UP)
+    desk.steps(
+        WORK, after=[{"id": "sign", "approval": "leads", "when": when}, {"id": "note", "agent": "clerk"}, LOOK_UP]
+    )
+    desk.run()
+    if when == "true":
+        project("approvals", "approve", desk.pending[0]["id"])
+
+    add()
+
+    [again] = desk.pending
+    assert again["step"] == "sign"
+    project("approvals", "reject", again["id"])
+    run = project("runs", "retry", "last")
+    assert (list(run["steps"]), [asked["step"] for asked in desk.pending]) == (["packets", "sign", "note"], ["sign"])
+
+
+def test_a_run_that_had_ended_runs_no_later_step_again(desk, project, add):
+    project.agent("planner", plan=[{"id": "only", "task": "Sum up."}])
+    desk.model.on("planner", "Summed up.")
+    desk.records({"Asked.": "down"})
+    desk.steps(WORK, after=[LOOK_UP | {"on_error": "continue"}, {"id": "sum", "agent": "planner"}])
+    before = desk.run()["steps"]
+
+    after = add()["steps"]
+
+    assert [after[name] for name in ("report", "sum")] == [before[n] | {"out_of_date": True} for n in ("report", "sum")]
+    assert len(desk.calls("lookup")) == 1
+
+
+def test_what_an_out_of_date_step_read_is_no_evidence(desk, project, add):
+    project.write("checks/looked.yaml", {"type": "rule", "rule": "receipts.exists(r, r.tool == 'office.lookup')"})
+    project.agent("reporter", checks={"draft": ["looked"]})
+    project("lock")
+    desk.model.on("reporter", "As it was.")
+    desk.steps(WORK, after=[LOOK_UP, {"id": "sign", "approval": "leads"}, {"id": "say", "agent": "reporter"}])
+    desk.run()
+    add()
+
+    project("approvals", "approve", desk.pending[0]["id"])
+
+    assert project("runs", "show", "last")["steps"]["say"]["status"] == "blocked"
+
+
+def test_a_second_pass_still_sees_the_first_while_a_case_of_that_is_reviewed_again(desk, project, add):
+    ask = {"id": "ask", "approval": "leads"}
+    count = {"id": "count", "tool": "office.lookup", "args": {"packet": "${string(size(steps.packets.output))}"}}
+    desk.steps(ask | {"when": "case.id == '37'"}, after=[{"id": "again", "for_each": "['x']", "steps": [ask, count]}])
+    desk.run()
+    project("approvals", "approve", desk.pending[0]["id"])
+    [second] = desk.pending
+    add()
+
+    project("approvals", "approve", second["id"])
+
+    assert [looked["packet"] for looked in desk.calls("lookup")] == ["2"]

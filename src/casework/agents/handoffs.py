@@ -1,9 +1,11 @@
 """The `handoff` tool, by which a model ends its step."""
 
+from casework.agents.configuration import Configuration
 from casework.checks import citations
+from casework.definitions import expressions
 from casework.definitions.schemas import faults
 from casework.models.messages import ToolSpec
-from casework.store.entries import Handoff
+from casework.store.entries import Handoff, Statement
 from casework.store.state import within
 from casework.tools.workspace import Workspace
 from casework.values import Json, JsonObject
@@ -62,6 +64,17 @@ async def accept(args: Json, output: JsonObject | None, workspace: Workspace) ->
     handoff = with_artifacts(Handoff.model_validate(args), workspace)
     problems = await citations.unfound(handoff, workspace)
     return "; ".join(problems[:5]) if problems else handoff
+
+
+def as_released(configuration: Configuration, handoff: Handoff) -> Handoff:
+    """With an `answer` template, the words come from the typed fields, and the model's own are dropped."""
+    template = configuration.card.answer
+    if template is None:
+        return handoff
+    answer = expressions.render_text(template, {**configuration.actor.scope, "output": handoff.output}).strip()
+    sources = tuple(source for statement in handoff.established for source in statement.sources)
+    established = (Statement(statement=answer, sources=sources),) if sources else ()
+    return Handoff(summary=answer, output=handoff.output, established=established, artifacts=handoff.artifacts)
 
 
 def with_artifacts(handoff: Handoff, workspace: Workspace) -> Handoff:

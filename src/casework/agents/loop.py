@@ -8,6 +8,7 @@ from casework.agents.configuration import Configuration
 from casework.agents.context import Context
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.scripted import recording
+from casework.errors import ExpressionError
 from casework.governance.calls import Caller
 from casework.models.messages import ModelReply, ModelRequest
 from casework.store.entries import Call, CallAnswered, Corrected, Entry, Handoff, ModelReplied
@@ -65,14 +66,27 @@ class Loop:
         return None
 
     async def _hand_off(self, call: CallState, others: Sequence[CallState]) -> Handoff | None:
-        accepted: Handoff | str = "another call in the same turn did not succeed; see its result first"
-        if all(other.result and other.result.outcome in ("ok", "empty", "not_sent") for other in others):
+        accepted: Handoff | str
+        if not all(other.result and other.result.outcome in ("ok", "empty", "not_sent") for other in others):
+            accepted = "another call in the same turn did not succeed; see its result first"
+        elif any(other.edited for other in others):
+            accepted = "an approver edited another call in the same turn; see its result first"
+        else:
             accepted = await handoffs.accept(call.call.args, self.output, self.configuration.workspace)
-        if isinstance(accepted, Handoff):
-            return accepted
-        message = plain(f"The handoff was not accepted: {accepted}. Correct it and call `handoff` again.")
+        if isinstance(accepted, str):
+            await self._hand_back(call, accepted)
+            return None
+        try:
+            return accepted if self.output is None else handoffs.as_released(self.configuration, accepted)
+        except ExpressionError as error:  # it could quote the output, so only the model is told, on a retry
+            await self._hand_back(call, f"no answer could be made from `output`: {error}")
+            raise StepFailed(
+                f"The `answer` of agents/{self.configuration.agent}.md could not be rendered from the output."
+            ) from None
+
+    async def _hand_back(self, call: CallState, why: str) -> None:
+        message = plain(f"The handoff was not accepted: {why}. Correct it and call `handoff` again.")
         await self.leg.journal.append(CallAnswered(call=call.call.id, outcome="refused", message=message))
-        return None
 
     def _seconds_left(self) -> float:
         limits, turns = self.configuration.card.limits, self.step.turns[self.step.counted_from :]

@@ -1,4 +1,4 @@
-"""From a handoff to what is released: the answer template, the draft checks and the one rewrite."""
+"""From a handoff to what is released: the draft checks and the one rewrite."""
 
 from casework.agents import briefing, handoffs, history, loop
 from casework.agents.configuration import Configuration
@@ -6,10 +6,9 @@ from casework.agents.leg import Leg, StepFailed
 from casework.agents.sizes import request_bytes
 from casework.checks.barrier import Barrier, Objection
 from casework.checks.checkers import json_reply
-from casework.definitions import expressions
 from casework.errors import ExpressionError
 from casework.models.messages import ModelRequest, UserMessage
-from casework.store.entries import Drafted, Handoff, Statement
+from casework.store.entries import Drafted, Handoff
 from casework.store.state import StepState, within
 from casework.values import dumps
 
@@ -17,22 +16,6 @@ from casework.values import dumps
 class Blocked(Exception):
     def __init__(self, objections: list[Objection]) -> None:
         self.objections = objections
-
-
-def as_released(configuration: Configuration, handoff: Handoff) -> Handoff:
-    """With an `answer` template, the words come from the typed fields, and the model's own are dropped."""
-    template = configuration.card.answer
-    if template is None:
-        return handoff
-    try:
-        answer = expressions.render_text(template, {**configuration.actor.scope, "output": handoff.output})
-    except ExpressionError:  # its message could quote the output
-        raise StepFailed(
-            f"The `answer` of agents/{configuration.agent}.md could not be rendered from the output."
-        ) from None
-    sources = tuple(source for statement in handoff.established for source in statement.sources)
-    established = (Statement(statement=answer.strip(), sources=sources),) if sources else ()
-    return Handoff(summary=answer.strip(), output=handoff.output, established=established, artifacts=handoff.artifacts)
 
 
 async def release(leg: Leg, configuration: Configuration, barrier: Barrier, step: StepState, draft: Handoff) -> Handoff:
@@ -91,4 +74,7 @@ async def _rewrite(
     if card.output is None and not (isinstance(args, dict) and "summary" in args):
         return Handoff(summary=reply.text.strip()) if reply.text.strip() else None
     accepted = await handoffs.accept(args, card.output, configuration.workspace)
-    return as_released(configuration, accepted) if isinstance(accepted, Handoff) else None
+    try:
+        return handoffs.as_released(configuration, accepted) if isinstance(accepted, Handoff) else None
+    except ExpressionError:
+        return None

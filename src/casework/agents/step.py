@@ -4,7 +4,7 @@ from casework.agents.checking import barrier_for, caller_for
 from casework.agents.configuration import Configuration
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.loop import Loop
-from casework.agents.releasing import Blocked, as_released, release
+from casework.agents.releasing import Blocked, release
 from casework.checks.barrier import Barrier, fallback
 from casework.definitions import expressions
 from casework.governance import approvals
@@ -46,10 +46,8 @@ async def _work(leg: Leg, configuration: Configuration, barrier: Barrier, step: 
     tools = {wire_name(name): tool for name, tool in {**toolbox.loaded, **toolbox.deferred}.items()}
     caller = caller_for(leg, barrier, configuration.actor, tools, configuration.room, read_only=checked or step.checked)
     if card.plan:
-        handoff = await _follow_plan(leg, configuration, caller, step)
-    else:
-        handoff = await Loop(leg, configuration, caller, step, card.output).run(step.started.task)
-    return as_released(configuration, handoff)
+        return await _follow_plan(leg, configuration, caller, step)
+    return await Loop(leg, configuration, caller, step, card.output).run(step.started.task)
 
 
 async def _follow_plan(leg: Leg, configuration: Configuration, caller: Caller, step: StepState) -> Handoff:

@@ -10,7 +10,7 @@ from casework.definitions.check import UNVERIFIED
 from casework.definitions.release import Release
 from casework.store.entries import Handoff, Verdict
 from casework.store.journal import Journal
-from casework.values import JsonObject, canonical, digest, plain
+from casework.values import Json, JsonObject, canonical, digest, plain
 
 Required = Sequence[tuple[Release, str]]
 """Checks by name, each with the release that defines it."""
@@ -35,10 +35,13 @@ class Barrier:
         return await self._examine("request", "", checks)
 
     async def on_draft(self, checks: Required, draft: Handoff) -> list[Objection]:
-        return await self._examine("draft", str(len(self.journal.state.steps[self.step].drafts)), checks, draft=draft)
+        number = len(self.journal.state.steps[self.step].drafts)
+        return await self._examine("draft", f"{number} {_mark(draft.model_dump(mode='json'))}", checks, draft=draft)
 
     async def on_call(self, checks: Required, call_id: str, call: JsonObject) -> list[Objection]:
-        return await self._examine("call", f"{call_id} {digest(canonical(call))[7:23]}", checks, call=call)
+        """A verdict that was given before another effect was sent, say while this call waited, no longer stands."""
+        sent = [[r.id, r.outcome] for r in ledger.receipts(self.journal.state, self.step) if r.effect]
+        return await self._examine("call", f"{call_id} {_mark([call, sent])}", checks, call=call)
 
     async def _examine(
         self,
@@ -55,7 +58,7 @@ class Barrier:
         for release, name in checks:
             # A recorded verdict stands only for this version of the check, on this very thing.
             version = [release.pin(name), release.lock.checks.get(name)] if name in release.checks else []
-            key = place, name, f"{about} {digest(canonical(version))[7:23]}"
+            key = place, name, f"{about} {_mark(version)}"
             verdict = next((v for v in verdicts if (v.place, v.check, v.about) == key), None)
             if verdict is None:
                 found = await self.checkers.run(release, name, evidence)
@@ -72,6 +75,10 @@ class Barrier:
             if not verdict.passed:
                 objections.append(Objection(checkers.message(release, name), verdict.reason))
         return objections
+
+
+def _mark(value: Json) -> str:
+    return digest(canonical(value))[7:23]
 
 
 def fallback(objections: Sequence[Objection], preface: str | None = None) -> str:

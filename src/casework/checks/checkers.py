@@ -1,7 +1,6 @@
 """The three types of check. Only an explicit, well-formed pass is a pass."""
 
 import json
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -99,9 +98,11 @@ def json_reply(text: str) -> Json:
             raise ValueError("a key is repeated")
         return dict(pairs)
 
-    fenced = re.fullmatch(r"```(?:json)?\s*(.*?)\s*```", text.strip(), re.DOTALL)
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json").strip()
     try:
-        return json.loads(fenced[1] if fenced else text, object_pairs_hook=once_each)
+        return json.loads(text, object_pairs_hook=once_each)
     except (ValueError, RecursionError):
         return None
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import accumulate
 
 from casework.checks import ledger
 from casework.store.entries import Handoff, Source
@@ -42,16 +43,22 @@ async def _problem(source: Source, workspace: Workspace) -> str | None:
 
 
 def quoted(quote: str, page: str) -> bool:
-    """Forgives case, white space and hyphenation. A number must match whole: 100 is not in 1,000 or -100."""
-    wanted = _normal(quote)
+    """Forgives case, white space and hyphenation. Its ends must be whole: 100 is not in 1,000, nor paid in unpaid."""
+    wanted, words = "".join(_words(quote)), _words(page)
     if not any(character.isalnum() for character in wanted):
         return False
+    text, gaps = "".join(words), {0, *accumulate(map(len, words))}
+
+    def whole(at: int) -> bool:  # scripts with no capitals often have no spaces either
+        return at in gaps or not (text[at - 1].islower() and text[at].islower())
+
     before = r"(?<!\d)(?<!\d[.,])(?<!-)" if wanted[0].isdigit() else ""
     after = r"(?![.,]?\d)" if wanted[-1].isdigit() else ""
-    return re.search(before + re.escape(wanted) + after, _normal(page)) is not None
+    found = re.finditer(f"{before}(?={re.escape(wanted)}{after})", text)
+    return any(whole(match.start()) and whole(match.start() + len(wanted)) for match in found)
 
 
-def _normal(text: str) -> str:
+def _words(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text.translate(_PUNCTUATION)).casefold()
-    text = re.sub(r"(?<=[^\W\d])\s*-\s*(?=[^\W\d])|(?<=\s)-(?=\s)", "", text)
-    return re.sub(r"\s+", "", re.sub(r"(?<=\d)\s+(?=\d)", "|", text))
+    text = re.sub(r"(?<=[^\W\d])-\s*(?=[^\W\d])|(?<=\s)-(?=\s|[^\W\d])", "", text)
+    return re.sub(r"(?<=\d)\s+(?=\d)", "|", text).split()

@@ -61,7 +61,8 @@ def _unsupported_figure(evidence: JsonObject) -> str | None:
         str(v) for r in evidence["receipts"] if r["outcome"] in ("ok", "empty") for v in observed(r["args"])
     )
     known.update(asked & {figure for _, readings in _figures(looked_up) for figure in readings})
-    said = [evidence["draft"], *map(str, _values(evidence["output"]))]
+    statements = [found["statement"] for found in evidence["established"]]
+    said = [*map(str, _values([evidence["draft"], evidence["output"], statements, evidence["unresolved"]]))]
     missing = [written for text in said for written, readings in _figures(text) if not readings & known]
     return f"not in the evidence: {', '.join(dict.fromkeys(missing))}" if missing else None
 

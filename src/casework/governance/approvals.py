@@ -36,7 +36,7 @@ async def request(journal: Journal, entry: ApprovalRequested, replacing: Approva
         lock(connection, stream.organization)
         signals.yield_to_urgent(connection, stream)
         if replacing and replacing.status == "pending":
-            withdraw(connection, stream, replacing.request.id, "void")
+            _take_out(connection, stream, replacing.request.id, "void")
         row = {"id": entry.id, "organization": stream.organization, "stream": stream.id, "status": "pending"}
         body = _seal(stream, Approval(entry))
         connection.execute(
@@ -57,9 +57,17 @@ async def decided(journal: Journal, approval: Approval) -> None:
         raise Pause("approval", f"waiting for {groups} to approve {asked.tool or asked.step}", until=asked.expires_at)
 
     def expire(connection: sa.Connection) -> None:
-        withdraw(connection, journal.stream, asked.id, "expired")
+        _take_out(connection, journal.stream, asked.id, "expired")
 
     await journal.append(ApprovalDecided(approval=asked.id, decision="expire"), also=expire)
+
+
+async def withdraw(journal: Journal, approval: Approval | None) -> None:
+    """Take an approval out of the inbox when nothing waits for it any more."""
+    if approval and approval.status == "pending":
+        name = approval.request.id
+        withdrawn = ApprovalDecided(approval=name, decision="withdraw")
+        await journal.append(withdrawn, also=lambda connection: _take_out(connection, journal.stream, name, "void"))
 
 
 async def for_task(journal: Journal, step: StepState, group: str) -> str | None:
@@ -132,7 +140,7 @@ def void(connection: sa.Connection, streams: Iterable[str]) -> None:
     _close(connection, approvals.c.stream.in_(list(streams)), "void")
 
 
-def withdraw(connection: sa.Connection, stream: Stream, approval: str, status: str) -> None:
+def _take_out(connection: sa.Connection, stream: Stream, approval: str, status: str) -> None:
     """Close, as the stream's owner, an approval that its journal shows as pending."""
     lock(connection, stream.organization)
     if not _close(connection, approvals.c.id == approval, status) and signals.pending(connection, stream):

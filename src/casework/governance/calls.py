@@ -2,10 +2,9 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Literal
-
-import sqlalchemy as sa
 
 from casework.definitions import expressions
 from casework.definitions.setup import Setup
@@ -14,7 +13,7 @@ from casework.governance import approvals, effects, receipts
 from casework.governance.gate import Admitted, Gate
 from casework.governance.policy import Denied, NeedsApproval
 from casework.governance.receipts import Result
-from casework.store.entries import ApprovalDecided, CallAnswered, EffectIntended
+from casework.store.entries import CallAnswered, EffectIntended
 from casework.store.journal import Journal
 from casework.store.pauses import Pause
 from casework.store.state import CallState
@@ -29,6 +28,8 @@ class Caller:
     setup: Setup
     room: int
     """The largest result that stays in its receipt, in bytes."""
+    checked_effect: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Checked effects go one at a time, so that each one's checks see those before it."""
 
     async def finish_all(self, calls: Sequence[CallState]) -> None:
         """Side by side. One that pauses does not stop the others, and none is left running."""
@@ -43,7 +44,8 @@ class Caller:
             if isinstance(outcome, BaseException) and not isinstance(outcome, Pause):
                 raise outcome
         if pauses := [outcome for outcome in outcomes if isinstance(outcome, Pause)]:
-            raise Pause.of_all(pauses)
+            # The first names the pause. A decision wakes the stream anyway; `runs resume` must reach the others.
+            raise Pause.of_all(sorted(pauses, key=lambda pause: pause.reason in ("approval", "child")))
 
     async def finish(self, call: CallState) -> None:
         """Bring a call to its one result, or pause."""
@@ -56,11 +58,14 @@ class Caller:
             raise Pause("effect", f"whether {call.receipt.tool} happened is unknown. See `casework effects list`")
 
     async def _advance(self, call: CallState) -> None:
-        gate, journal = self.gate, self.gate.journal
-        admitted = await gate.admit(call.call.name, call.approval.args if call.approval else call.call.args)
+        admitted = await self.gate.admit(call.call.name, call.approval.args if call.approval else call.call.args)
         if isinstance(admitted, Denied):
             return await self._refuse(call, admitted)
-        tool, args = admitted.tool, admitted.args
+        async with self.checked_effect if admitted.checks and admitted.tool.effect != "read" else nullcontext():
+            return await self._carry_out(call, admitted)
+
+    async def _carry_out(self, call: CallState, admitted: Admitted) -> None:
+        gate, journal, tool, args = self.gate, self.gate.journal, admitted.tool, admitted.args
         try:
             declared = self._declared_key(admitted)
         except ExpressionError as error:
@@ -74,7 +79,7 @@ class Caller:
             # It only asks how a child that was already started stands, so it is no effect and needs no approval.
             return await self._run(call, admitted, key)
         if once and not call.intent and (first := await effects.first_result(journal, key)):
-            await self._withdraw(call)
+            await approvals.withdraw(journal, call.approval)
             result = Result("ok" if first.outcome == "ok" else "empty", first.data, asserted=first.asserted)
             return await receipts.record(journal, call, tool.name, args, result, self.room, repeat=True)
         if denied := await gate.checked(call, admitted):
@@ -91,7 +96,7 @@ class Caller:
             intent = EffectIntended(call=call.call.id, tool=tool.name, args=args, key=key, repeatable=repeatable)
             await effects.intend(journal, intent)
         elif call.intent and not call.intent.repeatable and not call.child:
-            return await orphaned(self.gate.journal, call)
+            return await orphaned(journal, call)
         elif acts:
             await effects.yield_to_urgent(journal)
         return await self._run(call, admitted, key)
@@ -103,9 +108,12 @@ class Caller:
 
     def _declared_key(self, admitted: Admitted) -> Json:
         tool = admitted.tool
-        template = tool.source.definition.key_of(tool.tool.name) if tool.effect != "read" else None
-        scope = {**self.gate.actor.scope, "args": admitted.args}
-        return None if template is None else expressions.render_text(template, scope)
+        template = tool.source.definition.key_of(tool.tool.name)
+        # A dry run does start its children, and must not take the key that the real run will need.
+        rehearsed = self.gate.journal.state.opened.options.dry_run and not tool.acts
+        if template is None or tool.effect == "read" or rehearsed:
+            return None
+        return expressions.render_text(template, {**self.gate.actor.scope, "args": effects.by_value(admitted.args)})
 
     async def _refuse(self, call: CallState, denied: Denied) -> None:
         if call.intent:
@@ -120,7 +128,7 @@ class Caller:
         message: str,
         admitted: Admitted | None = None,
     ) -> None:
-        await self._withdraw(call)
+        await approvals.withdraw(self.gate.journal, call.approval)
         tool = self.gate.tools.get(call.call.name)
         answered = CallAnswered(
             call=call.call.id,
@@ -130,16 +138,6 @@ class Caller:
             args=admitted.args if admitted else None,
         )
         await self.gate.journal.append(answered)
-
-    async def _withdraw(self, call: CallState) -> None:
-        """Take a call's approval out of the inbox when the call no longer waits for it."""
-        journal, approval = self.gate.journal, call.approval
-        if approval and approval.status == "pending":
-
-            def close(connection: sa.Connection) -> None:
-                approvals.withdraw(connection, journal.stream, approval.request.id, "void")
-
-            await journal.append(ApprovalDecided(approval=approval.request.id, decision="withdraw"), also=close)
 
 
 async def orphaned(journal: Journal, call: CallState) -> None:

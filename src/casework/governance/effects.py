@@ -31,7 +31,12 @@ class FirstResult:
 def key_for(journal: Journal, tool: str, args: JsonObject, declared: Json | None) -> str:
     """A declared key holds across runs. Without one, the same arguments are one effect within a case."""
     home = journal.state.opened.home or journal.stream.root
-    return journal.stream.keys.name(canonical([tool, declared] if declared is not None else [tool, home, args]))
+    return journal.stream.keys.name(canonical([tool, home, by_value(args)] if declared is None else [tool, declared]))
+
+
+def by_value(args: JsonObject) -> Json:
+    """With 5.0 as 5, since a model may write either and mean the same effect."""
+    return json.loads(dumps(args), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
 
 
 def unseal(stream: Stream, row: Row) -> JsonObject:

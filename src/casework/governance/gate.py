@@ -34,6 +34,7 @@ class Admitted:
     tool: Offered
     args: JsonObject
     ruling: Allowed | NeedsApproval
+    checks: list[tuple[Release, str]]
 
 
 @dataclass(frozen=True)
@@ -64,19 +65,19 @@ class Gate:
             return Denied(f"the arguments are not valid: {problem}. Correct them and call again.")
         if tool.source.definition.identity and not self.actor.user.identified:
             return Denied("it runs only for a signed-in person. With no server, name one with --as NAME.")
-        ruling = (await self.rules()).on(self.actor, f"tool:{tool.name}", args=args, open=tool.source.open)
-        return ruling if isinstance(ruling, Denied) else Admitted(tool, args, ruling)
-
-    async def checked(self, call: CallState, admitted: Admitted) -> Denied | None:
+        rules, target = await self.rules(), f"tool:{tool.name}"
+        ruling = rules.on(self.actor, target, args=args, open=tool.source.open)
+        if isinstance(ruling, Denied):
+            return ruling
         try:
-            checks = (await self.rules()).checks(self.actor, f"tool:{admitted.tool.name}", admitted.args)
+            return Admitted(tool, args, ruling, rules.checks(self.actor, target, args))
         except ExpressionError as error:
             return Denied(f"a policy condition could not be evaluated: {error}")
-        message = (
-            await self.check(checks, call.call.id, {"tool": admitted.tool.name, "args": admitted.args})
-            if checks
-            else None
-        )
+
+    async def checked(self, call: CallState, admitted: Admitted) -> Denied | None:
+        if not admitted.checks or call.child:  # a child that has started is no longer a proposal
+            return None
+        message = await self.check(admitted.checks, call.call.id, {"tool": admitted.tool.name, "args": admitted.args})
         return None if message is None else Denied(f"a check stopped it. {message}")
 
     async def approval(self, call: CallState, admitted: Admitted) -> Approval | None:

@@ -71,7 +71,7 @@ async def record(
     text = dumps(data).encode()
     if len(text) > MAX_RESULT_BYTES or too_deep(data):
         error = f"the result is over {MAX_RESULT_BYTES >> 20} MB or nested over {MAX_DEPTH} deep, and was not kept."
-        outcome, data = outcome if intent else "failed", None  # an effect still happened
+        outcome, data = outcome if intent or result.acted else "failed", None  # an effect still happened
     elif len(text) > room:
         content = [await journal.seal(text)]
         artifact = File(path=f"{call.step}/results/{name}.json", blob=content[0].id, size=len(text))

@@ -11,7 +11,9 @@ from casework.checks import ledger
 from casework.definitions.toolset import ToolsetBase
 from casework.errors import ToolError
 from casework.orchestration import summaries
+from casework.store import signals
 from casework.store.database import insert_new
+from casework.store.entries import FilesAdded
 from casework.store.journal import Journal
 from casework.store.state import State
 from casework.store.tables import readers, streams
@@ -75,9 +77,12 @@ class _Cases:
         if row is None:
             return None
         await self._note_reading([row.id])
+        stream = await self._store.db.read(lambda connection: self._store.stream(connection, row))
+        waiting = await self._store.db.read(lambda connection: signals.pending(connection, stream))
         state = (await Journal.load(self._store, row.id)).state
-        # Files that have arrived but are not yet reviewed make every finding stale.
-        stale = bool(state.arrivals) or (state.ended is not None and summaries.public_status(row.status) == "running")
+        # Files that have arrived but are not yet reviewed make every finding stale, even before the case's turn comes.
+        arrived = bool(state.arrivals) or any(isinstance(signal, FilesAdded) for signal in waiting.values())
+        stale = arrived or (state.ended is not None and summaries.public_status(row.status) == "running")
         head = {
             "case": str(case),
             "run": row.run,

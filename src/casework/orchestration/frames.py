@@ -7,6 +7,8 @@ from casework.definitions.expressions import Scope
 from casework.governance.policy import Actor
 from casework.orchestration import summaries
 from casework.store.journal import Journal
+from casework.store.state import StepState
+from casework.store.store import Store
 from casework.values import JsonObject
 
 
@@ -27,13 +29,10 @@ class Frame:
     def inside(self, step: str, workflow: str, params: JsonObject) -> "Frame":
         return Frame(workflow, params, (*self.callers, *self.roles), f"{self.prefix}{step}/")
 
-    async def steps(self, journal: Journal) -> dict[str, JsonObject]:
+    async def steps(self, store: Store, steps: dict[str, StepState]) -> dict[str, JsonObject]:
         """The steps that have ended, as expressions see them."""
-        ended = {
-            k: v for k, v in summaries.steps_of(journal.state.steps, self.prefix).items() if v["status"] != "running"
-        }
+        ended = {k: v for k, v in summaries.steps_of(steps, self.prefix).items() if v["status"] != "running"}
         if any("fanout" in step for step in ended.values()):
-            store = journal.store
             ended = await store.db.read(lambda connection: summaries.with_cases(connection, store, ended, "running"))
         return self.outer | {
             name: {k: step[k] for k in ("status", "output", "summary")} for name, step in ended.items()
@@ -43,7 +42,7 @@ class Frame:
         opened = leg.state.opened
         scope = {
             "params": self.params,
-            "steps": await self.steps(leg.journal),
+            "steps": await self.steps(leg.journal.store, leg.state.steps),
             "run": {"id": leg.journal.stream.run, "started_at": opened.started_at},
             "user": {"name": opened.user.name, "groups": list(opened.user.groups)},
             "setup": leg.equipment.setup.public,
@@ -69,16 +68,13 @@ class Frames:
             return Frame(opened.workflow, opened.params, opened.callers)
         if stream.fanout not in self._by_fanout:
             parent = await Journal.load(journal.store, stream.parent)
-            histories = [parent.state.steps, *(revision.steps for revision in parent.state.earlier)]
-            started = next(s.started for steps in histories for s in steps.values() if s.fanout == stream.fanout)
+            before = parent.state.at_fanout[stream.fanout]
+            started = next(step.started for step in before.values() if step.fanout == stream.fanout)
             prefix = started.step[: started.step.rfind("/") + 1]
             frame = Frame(opened.workflow, started.configuration["params"], tuple(started.configuration["callers"]))
             around = replace(frame, prefix=prefix, outer={} if prefix else (await self.of(parent)).outer)
-            steps = await around.steps(parent)
-            names = list(steps)
-            before = names[: names.index(own)] if (own := started.step[len(prefix) :]) in names else names
+            outer = await around.steps(journal.store, before)
             if len(self._by_fanout) >= self.KEPT:
                 del self._by_fanout[next(iter(self._by_fanout))]
-            self._by_fanout[stream.fanout] = replace(frame, outer={name: steps[name] for name in before})
-            return self._by_fanout[stream.fanout]
+            self._by_fanout[stream.fanout] = replace(frame, outer=outer)
         return self._by_fanout[stream.fanout]

@@ -34,9 +34,9 @@ class Progress:
             try:
                 return await self._advance()
             except Pause as pause:
-                if pause.reason != "effect":
-                    raise
-                if not await unknowns.reconcile(self.leg, self.scheduler, await self.frame.scope(self.leg)):
+                if pause.reason != "effect" or not await unknowns.reconcile(
+                    self.leg, self.scheduler, await self.frame.scope(self.leg)
+                ):
                     raise
 
     async def _advance(self) -> Ended:

@@ -22,7 +22,8 @@ from casework.orchestration import fanout
 from casework.orchestration.frames import Frame
 from casework.orchestration.scheduler import Scheduler
 from casework.store.entries import Call, CallAnswered, CallProposed, Handoff, StepEnded, StepStarted
-from casework.store.state import StepState
+from casework.store.pauses import Pause
+from casework.store.state import StepState, within
 from casework.values import plain
 
 
@@ -50,9 +51,20 @@ class Steps:
             raise
         except CaseworkError as error:
             ended = StepEnded(step=path, status="failed", error=plain(str(error)))
+        if ended.status in ("failed", "blocked"):
+            await self._leave_nothing_open(path)
         unstarted = [] if path in self.leg.state.steps else [StepStarted(step=path, type="unstarted")]
         await self.leg.journal.append(*unstarted, ended)
         return ended
+
+    async def _leave_nothing_open(self, path: str) -> None:
+        """A step can break as it resumes, say because the server that lost its write is still down."""
+        state = self.leg.state
+        if any(call.unknown and within(call.step, path) for call in state.current_calls()):
+            raise Pause("effect", "whether an effect happened is unknown. See `casework effects list`")
+        for approval in state.current_approvals():
+            if within(approval.request.step, path):
+                await approvals.withdraw(self.leg.journal, approval)
 
     async def _step(self, frame: Frame, step: Step, path: str) -> StepEnded:
         await self.leg.safe_point()
@@ -87,10 +99,12 @@ class Steps:
             await leg.journal.append(
                 StepStarted(step=path, type="tool", name=step.tool), CallProposed(step=path, call=proposed)
             )
-        toolbox = Toolbox(leg, Card(instructions="", tools=(step.tool,)), actor, leg.workspace(path), LARGEST_RESULT)
-        await toolbox.fill()
         [call] = leg.state.steps[path].calls
-        await caller_for(leg, barrier_for(leg, path, actor, ""), actor, toolbox.loaded, LARGEST_RESULT).finish(call)
+        if not call.finished:
+            card, barrier = Card(instructions="", tools=(step.tool,)), barrier_for(leg, path, actor, "")
+            toolbox = Toolbox(leg, card, actor, leg.workspace(path), LARGEST_RESULT)
+            await toolbox.fill()
+            await caller_for(leg, barrier, actor, toolbox.loaded, LARGEST_RESULT).finish(call)
         if isinstance(call.result, CallAnswered) and call.result.outcome != "not_sent":
             raise StepFailed(call.result.message)
         if call.receipt is None:

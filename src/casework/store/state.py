@@ -1,7 +1,7 @@
 """A stream's state: a pure fold of its entries."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from casework.store import entries as e
@@ -62,6 +62,12 @@ class CallState:
     @property
     def unknown(self) -> bool:
         return self.receipt is not None and self.receipt.outcome == "unknown"
+
+    @property
+    def edited(self) -> bool:
+        """An approver changed its arguments."""
+        approval, asked = self.approval, self.call.args
+        return approval is not None and approval.args != asked | {k: approval.args[k] for k in approval.request.bound}
 
     @property
     def finished(self) -> bool:
@@ -130,7 +136,13 @@ class State:
         self.cancelled = False
         self.owned = False
         """A worker claimed the stream and has not let go of it."""
+        self.at_fanout: dict[str, dict[str, StepState]] = {}
+        """For each fan-out, the steps as they stood when it began."""
         self._finding: e.Ended | None = None
+        self._places: dict[str, int] = {}
+        """The order in which steps first started. One that starts over keeps its place."""
+        self._latest = ""
+        """The innermost step that was last worked on."""
 
     @property
     def revision(self) -> int:
@@ -146,6 +158,9 @@ class State:
     def is_private(self, path: str) -> bool:
         """Whether it is part of a checked step that has released nothing, so that even its calls are not shown."""
         return any(step.checked and not step.completed for outer, step in self.steps.items() if within(path, outer))
+
+    def is_out_of_date(self, path: str) -> bool:
+        return any(step.out_of_date for outer, step in self.steps.items() if within(path, outer))
 
     def handoffs(self) -> Iterator[tuple[str, e.Handoff]]:
         """What the steps so far have passed on. A plan's sections pass theirs only to each other."""
@@ -165,8 +180,11 @@ class State:
     def apply(self, entry: e.Entry) -> None:
         match entry:
             case e.StepStarted():
-                self.steps[entry.step] = StepState(entry)
+                self._latest, self.steps[entry.step] = entry.step, StepState(entry)
+                if self._places.setdefault(entry.step, len(self._places)) < len(self._places) - 1:
+                    self.steps = {path: self.steps[path] for path in self._places if path in self.steps}
             case e.StepEntry():
+                self._latest = self._latest if within(self._latest, entry.step) else entry.step
                 self._apply_to_step(entry)
             case e.Receipt() | e.CallAnswered():
                 self.calls[entry.call].result = entry
@@ -202,7 +220,7 @@ class State:
                 self.earlier.append(Revision(self.revision, self.steps, self._finding))
                 inputs = [file for file in self.files.values() if file.path.startswith("input/")]
                 self.files = {file.path: file for file in [*inputs, *self.arrivals]}
-                self.steps, self.arrivals, self._finding = {}, [], None
+                self.steps, self._places, self.arrivals, self._finding = {}, {}, [], None
             case e.Reopened():
                 self._reopen(entry.fanout)
 
@@ -243,6 +261,7 @@ class State:
                 holder.approval = self.approvals[entry.id] = Approval(entry)
             case e.FannedOut():
                 step.fanout = entry.fanout
+                self.at_fanout[entry.fanout] = {path: replace(other) for path, other in self.steps.items()}
             case e.FileWritten():
                 self.files[entry.file.path] = entry.file
             case e.Continued():
@@ -268,8 +287,7 @@ class State:
 
     def _retry(self) -> None:
         """Take back the failure that ended the stream. An agent goes on from its history; other steps start over."""
-        self.ended = None
-        last = next(reversed(self.steps), "")
+        self.ended, last = None, self._latest
         for path, step in list(self.steps.items()):
             if within(last, path) and step.started.type == "section" and not step.ended:
                 step.counted_from = len(step.turns)
@@ -284,23 +302,27 @@ class State:
                 self._forget(path)
 
     def _reopen(self, fanout: str) -> None:
+        """The later steps began from results that no longer stand."""
         self.ended = None
         self._void_approvals()
         paths = list(self.steps)
         reopened = next((path for path in paths if self.steps[path].fanout == fanout), None)
         if reopened is None:
             return
-        for index, path in enumerate(paths):
-            step = self.steps.get(path)
-            if step and within(reopened, path):
+        for path in paths:
+            if within(reopened, path):
+                self.steps[path].ended = None
+        finished = self._finding is not None and self._finding.status in ("completed", "partial")
+        for path in paths[paths.index(reopened) + 1 :]:
+            if (step := self.steps.get(path)) is None or step.started.type == "section":
+                continue
+            # Steps that are still to run must not rest on an old sign-off, an old sum or an old `when`.
+            if finished or (step.completed and step.started.type in ("agent", "tool", "for_each")):
+                step.out_of_date = step.ended is not None
+            elif step.started.type in ("workflow", "for_each") or self._in_flight(path):
                 step.ended = None
-            elif step and index > paths.index(reopened):
-                if step.ended and step.ended.status in ("completed", "skipped"):
-                    step.out_of_date = True
-                elif step.started.type not in ("workflow", "for_each") and not self._in_flight(path):
-                    self._forget(path)  # it began from results that no longer stand
-                else:
-                    step.ended = None
+            else:
+                self._forget(path)
 
     def _in_flight(self, path: str) -> bool:
         calls = (call for call in self.current_calls() if within(call.step, path))
