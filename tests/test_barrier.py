@@ -500,3 +500,14 @@ def test_a_retry_lets_the_model_mend_output_that_the_answer_cannot_be_made_from(
     assert desk.run()["status"] == "partial"
 
     assert project("runs", "retry", "last")["cases"][0]["steps"]["work"]["summary"] == "It owes 5."
+
+
+def test_what_a_checked_step_read_of_agents_words_stays_out_of_its_timeline(checked, desk, project):
+    checked({"type": "rule", "rule": "true"})
+    desk.steps({"id": "check", "agent": "assistant"})
+    desk.model.on("assistant", [call("files.read", path="index.md"), LOOK_UP], "Released.")
+
+    timeline = project("cases", "show", desk.run()["id"], "37")["timeline"]
+
+    withheld = {event["text"]: "withheld" in event["detail"] for event in timeline if event["kind"] == "Receipt"}
+    assert withheld == {"files.read: ok": True, "office.lookup: ok": False}

@@ -20,7 +20,7 @@ def result_text(call: CallState) -> str:
                 shown["begins"] = {"asserted": result.data} if result.origin == "asserted" else result.data
             elif result.outcome != "failed":
                 shown["asserted" if result.origin == "asserted" else "data"] = result.data
-            if call.approval and call.approval.args != call.approval.request.args:
+            if call.edited:
                 shown["edited_by_approver"] = result.args
             if result.repeat:
                 shown["note"] = "This was already done, and was not sent again. This is the first result."

@@ -54,7 +54,8 @@ def _public(entry: e.Entry, event: _Event, around: list[StepState]) -> _Event | 
         return None
     if isinstance(entry, e.StepEnded) and around[-1].started.type == "section":
         return "runtime", "the section ended", {}
-    released = all(step.completed for step in around if step.checked)
+    # An asserted result can be the step's own compacted history, which holds its model's words.
+    released = all(step.completed for step in around if step.checked) and origin != "asserted"
     return event if released or isinstance(entry, e.StepStarted | e.StepEnded) else (origin, text, {"withheld": True})
 
 
