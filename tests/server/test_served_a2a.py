@@ -12,10 +12,12 @@ from a2a.client import ClientConfig, ClientFactory
 from a2a.helpers import get_data_parts, new_data_part, new_raw_part, new_text_part
 from a2a.utils import errors
 
+from casework.service import publishing
 from support.offered import ANSWER, DISHONEST, DRAFT, FALLBACK, HONEST, held, offering, overheard
 from support.served import Served
 
 CARD = "/.well-known/agent-card.json"
+CARD_TEXT = b"---\n---\nHelp.\n"
 
 
 @pytest.fixture(scope="module")
@@ -134,10 +136,27 @@ def test_another_organizations_key_sees_nothing(server):
 
     assert other.get("/a2a").json() == []
     assert other.get(f"/a2a/agents/assistant{CARD}").status_code == 404
-    assert "result" not in rpc(other, "SendMessage", message=question()).json()
+    assert rpc(other, "SendMessage", message=question()).status_code == 404
+    server.call(
+        publishing.publish,
+        {"casework.yaml": b"format: 1\nmodels: {default: {model: 'openai:gpt-5'}}\n", "agents/assistant.md": CARD_TEXT},
+        reason="Their own",
+        organization="other",
+    )
     for method in ("GetTask", "CancelTask", "SubscribeToTask"):
         assert rpc(other, method, id=task).json()["error"]["message"] == "Task not found"
     assert rpc(own, "GetTask", "agents/clerk", id=task).json()["error"]["message"] == "Task not found"
+
+
+def test_an_agent_that_left_the_release_takes_no_question_and_its_tasks_are_still_found(server):
+    http = server.http("reviewer")
+    server.call(publishing.publish, {"agents/new.md": CARD_TEXT}, reason="Add it")
+    task = rpc(http, "SendMessage", "agents/new", message=question("Recall this.")).json()["result"]["task"]
+    server.call(publishing.publish, {"agents/new.md": None}, reason="Remove it")
+
+    assert http.get(f"/a2a/agents/new{CARD}").status_code == 404
+    assert "no agent 'new'" in rpc(http, "SendMessage", "agents/new", message=question()).json()["error"]["message"]
+    assert rpc(http, "GetTask", "agents/new", id=task["id"]).json()["result"]["artifacts"] == task["artifacts"]
 
 
 async def test_no_reply_decides_an_approval(server):
@@ -224,7 +243,7 @@ def test_no_content_is_logged_or_traced(server, caplog, monkeypatch):
     heard, http = overheard(caplog, monkeypatch), server.http("reviewer")
 
     streamed = rpc(http, "SendStreamingMessage", "agents/clerk", message=question("Recall Ada Example."))
-    rpc(http, "SendMessage", "agents/Ada Example", message=question())
+    rpc(http, "SendMessage", message=question() | {"contextId": "Ada Example"})
     rpc(http, "SendMessage", message={"parts": "Ada Example"})
 
     assert "Ada Example" in streamed.text

@@ -15,6 +15,7 @@ from casework.service.deployment import Deployment
 from casework.service.offerings import Kind, Offering
 
 CARD = "/.well-known/agent-card.json"
+NOTHING = "Nothing is offered at this address. GET /a2a lists what is."
 KINDS: dict[str, Kind] = {"agents": "agent", "workflows": "workflow"}
 
 
@@ -38,16 +39,15 @@ def install(app: FastAPI, deployment: Deployment) -> None:
         for offering in await offerings.offered(deployment, acting):
             if (offering.kind, offering.name) == (KINDS.get(kind), name):
                 return JSONResponse(card_of(offering, address(request, offering)))
-        raise NotFound("Nothing is offered at this address. GET /a2a lists what is.")
+        raise NotFound(NOTHING)
 
     @app.post("/a2a/{kind}/{name}", include_in_schema=False)
     async def call(request: Request, kind: str, name: str) -> Response:
         acting = await _admitted(request)
         from casework.server.a2a_tasks import Tasks
 
-        if kind not in KINDS:
-            raise NotFound("Nothing is offered at this address. GET /a2a lists what is.")
-        # The name is not looked up: a task is still found after its agent has left the release.
+        if kind not in KINDS or not await offerings.is_known(deployment, acting, KINDS[kind], name):
+            raise NotFound(NOTHING)
         return await Tasks(deployment, acting, KINDS[kind], name).answer(request)
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from casework.definitions.base import KEY
 from casework.definitions.folder import is_safe
 from casework.definitions.workflow import Param
 from casework.errors import InputError, NotFound, UsageError
@@ -18,7 +19,7 @@ from casework.orchestration import intake
 from casework.service import asks, runs, views, watching
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.service.finding import find_run
+from casework.service.finding import find_run, runs_of
 from casework.service.repeats import Once
 from casework.values import MAX_DEPTH, Json, JsonObject, canonical, digest, too_deep
 
@@ -79,6 +80,17 @@ async def offered(deployment: Deployment, acting: Acting) -> list[Offering]:
             description += " It needs files: one zip, one manifest, or documents in a folder for each case."
         found.append(Offering("workflow", name, description, release.digest, {}, workflow.params))
     return found
+
+
+@needs("view")
+async def is_known(deployment: Deployment, acting: Acting, kind: Kind, name: str) -> bool:
+    """Whether it is offered, or has left runs that a caller may still ask about."""
+    if any((each.kind, each.name) == (kind, name) for each in await offered(deployment, acting)):
+        return True
+    if not KEY.fullmatch(name):
+        return False
+    query = runs_of(acting).filter_by(title=f"{kind}:{name}").limit(1)
+    return await deployment.store.db.read(lambda connection: connection.execute(query).first() is not None)
 
 
 @needs("work")
