@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -105,6 +105,11 @@ def inputs_of(scenario: Scenario) -> list[tuple[Route, str]]:
     return [(route, path) for route, path in named if path is not None]
 
 
+def input_finder(files: Mapping[str, bytes]) -> Callable[[Scenario], list[str]]:
+    """Gives the files that a scenario reads."""
+    return _Picked(_Memory(files)).inputs
+
+
 def places_of(named: str) -> list[str]:
     """Where inside the project a scenario's input may be, in the order of looking."""
     return list(filter(is_safe, (beside("scenarios", named), beside("", named))))
@@ -192,10 +197,12 @@ class _Picked:
                 scenario = validated(Scenario, parse_yaml(path, decode(path, self.tree.read(path))))
             except DefinitionError:
                 continue  # loading the scenarios reports it
-            for _, named in inputs_of(scenario):
-                for file in self._input(named):
-                    self._add(file)
+            for file in self.inputs(scenario):
+                self._add(file)
         return self.files
+
+    def inputs(self, scenario: Scenario) -> list[str]:
+        return [file for _, named in inputs_of(scenario) for file in self._input(named)]
 
     def take(self, path: str) -> None:
         waiting = [path]

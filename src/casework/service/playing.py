@@ -60,7 +60,7 @@ async def play(
 ) -> Attempt:
     """The acting organization's effects, cases and caps are the scenario's too, so give it one that holds nothing."""
     release = await deployment.store.current_release(acting.organization)
-    script = Script(tools=scenario.tools, replies={} if live else scenario.replies)
+    script = Script(tools=scenario.tools, replies={} if live else scenario.replies, real_reads=scenario.real_reads)
     if scenario.user:
         acting = replace(acting, user=User(name=scenario.user, groups=acting.user.groups))
     player = _Player(deployment, acting, release, scenario, script, Attempt())

@@ -1,30 +1,37 @@
 """A project folder: loading it, saying what its agents may do, and pinning its checks."""
 
+import logging
 import os
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import yaml
 
+from casework.agents.confinement import is_served
 from casework.agents.equipment import Equipment
 from casework.agents.toolbox import OPEN, patterns
 from casework.definitions.check import JudgeCheck, ScriptCheck
 from casework.definitions.folder import read_folder
 from casework.definitions.policy import CheckRule
-from casework.definitions.references import References
+from casework.definitions.references import References, warnings
 from casework.definitions.release import Release, beside
 from casework.definitions.setup import Setup
 from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinition
 from casework.definitions.workflow import AgentStep, ScriptStep, ToolStep, WorkflowStep, walk
-from casework.errors import DefinitionError, ToolError
+from casework.errors import DefinitionError, ToolError, UsageError, unknown
 from casework.governance.policy import Standing, standing
+from casework.hosts import AllowedHosts
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.tools.base import Listing, Tool
 from casework.tools.script import check_syntax
+from casework.values import JsonObject
+
+log = logging.getLogger(__name__)
 
 _DELEGATION = Listing({"run": Tool("run", "", {"properties": {"task": {}, "input": {}, "params": {}}})})
 
@@ -41,8 +48,15 @@ class Authority:
 
 
 @needs("operate")
-async def publish_folder(deployment: Deployment, acting: Acting) -> Release:
-    """With no server, the folder as it is when a command starts is the current release."""
+async def publish_folder(deployment: Deployment, acting: Acting) -> Release | None:
+    """Until the organization is served, the folder as it is when a command starts is the current release."""
+    if await deployment.store.db.read(partial(is_served, organization=acting.organization)):
+        with suppress(UsageError):
+            if read_folder(deployment.folder).digest != await deployment.store.current_digest(acting.organization):
+                log.warning(
+                    "This organization is served, so its published files apply, and this folder differs from them."
+                )
+        return None
     release = read_folder(deployment.folder)
     await validate(await deployment.runtime.equipment(acting.organization, release, complete=False))
     await deployment.store.publish(acting.organization, release)
@@ -53,7 +67,7 @@ async def publish_folder(deployment: Deployment, acting: Acting) -> Release:
 async def equipped(deployment: Deployment, release: Release) -> AsyncIterator[Equipment]:
     """For validating a release that nobody has approved. It gets no setting, so no error of its can quote a secret."""
     setup = Setup.read(release.settings, {}, complete=False)
-    equipment = Equipment(release, setup, {}, deployment.folder, deployment.runtime.reader)
+    equipment = Equipment(release, setup, {}, deployment.folder, deployment.runtime.reader, AllowedHosts.parse(""))
     try:
         yield equipment
     finally:
@@ -139,6 +153,38 @@ def checks_of(release: Release, agent: str) -> dict[str, list[str]]:
         if isinstance(rule, CheckRule) and rule.target in found and applies:
             found[rule.target].append(rule.check)
     return {place: list(dict.fromkeys(names)) for place, names in found.items() if names}
+
+
+def report(release: Release, found: Mapping[str, Listing]) -> JsonObject:
+    """What `validate` says of a valid release."""
+    rows = authority(release, found)
+
+    def tools_of(holder: str) -> list[JsonObject]:
+        return [_row(row) for row in rows if row.holder == holder]
+
+    unloaded = [f"tools/{name}.yaml:1: {tool}: {why}" for name in found for tool, why in found[name].problems.items()]
+    return {
+        "release": release.digest,
+        "agents": {n: {"tools": tools_of(f"agent:{n}"), "checks": checks_of(release, n)} for n in release.cards},
+        "workflows": {name: {"tools": tools_of(f"workflow:{name}")} for name in release.workflows},
+        "warnings": [*warnings(release), *unloaded],
+    }
+
+
+def tool_rows(release: Release, found: Mapping[str, Listing], agent: str | None) -> list[JsonObject]:
+    """Every tool with its classification and policy's ruling, for one agent or for any."""
+    if agent and agent not in release.cards:
+        raise UsageError(unknown("agent", agent, release.cards))
+    on_card = {row.tool for row in authority(release, found) if row.holder == f"agent:{agent}"}
+    rows = [authority_of(release, found, f"agent:{agent or ''}", tool) for tool in expand(("*.*",), found)]
+    return [
+        *({**_row(row), "hint": row.hint, **({"on_card": row.tool in on_card} if agent else {})} for row in rows),
+        *({"tool": f"{name}.{tool}", "problem": why} for name in found for tool, why in found[name].problems.items()),
+    ]
+
+
+def _row(row: Authority) -> JsonObject:
+    return {"tool": row.tool, "effect": row.effect, "ruling": row.standing.ruling, "notes": row.standing.notes}
 
 
 def connect_models(equipment: Equipment, override: str | None, *, agent: str | None, workflow: str | None) -> None:

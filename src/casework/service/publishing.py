@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -68,22 +69,27 @@ async def current_files(deployment: Deployment, acting: Acting) -> dict[str, byt
 
 @needs("publish")
 async def publish(
-    deployment: Deployment, acting: Acting, changes: Changes, *, reason: str, also: Work[Any] | None = None
+    deployment: Deployment,
+    acting: Acting,
+    changes: Changes,
+    *,
+    reason: str,
+    also: Work[Any] | None = None,
+    base: Mapping[str, bytes] | None = None,
 ) -> Release:
     """Change the files at once, with no draft, second person or scenario: those are for the caller to require.
 
-    Raises Conflict if another publication changes one of the same files meanwhile.
+    Raises Conflict if one of these files is no longer as in `base`, the files that the changes were made from.
     """
-    first = before = await published(deployment, acting.organization)
     for _ in range(ATTEMPTS):
+        before = await published(deployment, acting.organization)
+        base = before.files if base is None else base
+        if differences(base, before.files) & changes.keys():
+            break
         candidate = await prepare(deployment, acting, before, changes)
-        try:
+        with suppress(Overtaken):
             await commit(deployment, acting, candidate, reason=reason, also=also)
             return candidate.release
-        except Overtaken:
-            before = await published(deployment, acting.organization)
-            if differences(first.snapshot.digests, before.snapshot.digests) & changes.keys():
-                break
     raise Overtaken
 
 

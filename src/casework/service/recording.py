@@ -17,6 +17,7 @@ from casework.definitions.workflow import ForEach, walk
 from casework.errors import Conflict, UsageError
 from casework.orchestration.frames import Frames
 from casework.orchestration.scheduler import ENDED
+from casework.service import drafts, looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.expecting import expectations
@@ -42,14 +43,12 @@ class Recorded:
     notes: list[str]
 
 
-@needs("author")
+@needs("operate")
 async def save(
     deployment: Deployment, acting: Acting, run: str, name: str, *, case: str | None = None, reveal: bool = False
 ) -> JsonObject:
     """Write scenarios/NAME.yaml, with its input files in scenarios/NAME.files/. Nothing is overwritten."""
-    if not KEY.fullmatch(name):
-        raise UsageError(f"'{name}' cannot name a scenario. Use up to 64 letters, digits, '-' and '_'.")
-    folder, path, inputs = deployment.folder, f"scenarios/{name}.yaml", f"scenarios/{name}.files"
+    folder, (path, inputs) = deployment.folder, _places(name)
     for taken in (path, inputs):
         if (folder / taken).exists():
             raise Conflict(f"{taken} already exists. Choose another name, or remove it first.")
@@ -72,11 +71,35 @@ async def save(
 
 
 @needs("author")
+async def draft(
+    deployment: Deployment, acting: Acting, run: str, name: str, *, case: str | None = None, reveal: bool = False
+) -> JsonObject:
+    """Save a run or a case as drafts of a scenario and its input files. Nothing is overwritten."""
+    path, _ = _places(name)
+    recorded = await record(deployment, acting, run, name, case=case, reveal=reveal)
+    inputs = {f"scenarios/{place}": await journal.fetch(blob) for place, (journal, blob) in recorded.files.items()}
+    files = {path: scenario_writing.text(path, recorded.scenario, WARNING).encode(), **inputs}
+    await drafts.edit(deployment, acting, [drafts.Edit(place, content) for place, content in files.items()])
+    warning = "The scenario holds case content. Everyone in the organization can read it, and a purge leaves it."
+    notes = [*recorded.notes, "It is a draft. `casework drafts submit` asks for its review."]
+    return {"name": name, "file": path, "files": list(inputs), "warning": warning, "notes": notes}
+
+
+def _places(name: str) -> tuple[str, str]:
+    if not KEY.fullmatch(name):
+        raise UsageError(f"'{name}' cannot name a scenario. Use up to 64 letters, digits, '-' and '_'.")
+    return f"scenarios/{name}.yaml", f"scenarios/{name}.files"
+
+
+@needs("author")
 async def record(
     deployment: Deployment, acting: Acting, run: str, name: str, *, case: str | None = None, reveal: bool = False
 ) -> Recorded:
     """With `reveal`, the replies of steps that released nothing are kept too. The look is audited first."""
     store = deployment.store
+    if reveal:
+        acting.require("admin")
+    run = await looking.note(deployment, acting, run, case)
     members = await store.db.read(lambda connection: _members(connection, store, acting, run, case))
     top, journal = members[0]
     opened = journal.state.opened

@@ -1,4 +1,4 @@
-"""Testing a project folder against its scenarios, each in a database of its own."""
+"""Testing a release against its scenarios, each in a database of its own."""
 
 import tempfile
 import time
@@ -20,6 +20,7 @@ from casework.service import project, views
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
 from casework.service.playing import Attempt, play
+from casework.service.staging import Locate
 from casework.store.keys import new_key
 from casework.tools.base import Listing
 from casework.values import JsonObject
@@ -47,13 +48,28 @@ async def run_folder(
     if manner.model:
         release.model(manner.model)
     for name, scenario in load(folder, release, listings, names, required=True).items():
-        started, attempts = time.monotonic(), []
-        for _ in range(manner.repeat):
-            async with _throwaway(folder, env) as deployment:
-                await deployment.store.publish(acting.organization, release)
-                live, locate = manner.live or manner.model is not None, partial(_locate, folder)
-                attempts.append(await play(deployment, acting, scenario, locate, live=live, model=manner.model))
-        yield _result(name, scenario, release, attempts, manner) | {"seconds": round(time.monotonic() - started, 3)}
+        yield await run_one(folder, env, acting, release, name, scenario, partial(_locate, folder), manner)
+
+
+async def run_one(
+    folder: Path,
+    env: Mapping[str, str],
+    acting: Acting,
+    release: Release,
+    name: str,
+    scenario: Scenario,
+    locate: Locate,
+    manner: Manner,
+) -> JsonObject:
+    started, attempts, live = time.monotonic(), [], manner.live or manner.model is not None
+    for _ in range(manner.repeat):
+        async with _throwaway(folder, env) as deployment:
+            await deployment.store.db.write(
+                partial(deployment.store.add_organization, organization=acting.organization)
+            )
+            await deployment.store.publish(acting.organization, release)
+            attempts.append(await play(deployment, acting, scenario, locate, live=live, model=manner.model))
+    return _result(name, scenario, release, attempts, manner) | {"seconds": round(time.monotonic() - started, 3)}
 
 
 def load(
