@@ -67,8 +67,13 @@ class CronAutomation(_Automation):
     def next_after(self, moment: float) -> float:
         from croniter import croniter
 
-        start = datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
-        return float(croniter(self.cron, start, second_at_beginning=True).get_next(datetime).timestamp())
+        zone, hours = ZoneInfo(self.timezone), self.cron.split()[-4]
+        times = croniter(self.cron, datetime.fromtimestamp(moment, zone), second_at_beginning=True)
+        while True:
+            found: float = times.get_next(datetime).timestamp()
+            # When the clocks go back an hour comes twice, and a schedule that names it means it once.
+            if "*" in hours or not datetime.fromtimestamp(found, zone).fold:
+                return found
 
 
 class WebhookAutomation(_Automation):

@@ -152,7 +152,8 @@ class Reply:
         if not turn["answer"]:
             # It stays `asked` even if it failed, since a retry may yet answer it.
             over = turn["status"] not in ("running", "paused")
-            await self._move(f"{row.run} ended with no answer." if over else None, seen_at=row.updated_at)
+            failure = f"{row.run} ended with no answer." if over else None
+            await self._move(failure, status="asked", seen_at=row.updated_at)
             return
         shown = {"status": "blocked" if turn["status"] == "blocked" else "answered", "answer": turn["answer"]}
         parts = telegram.bodies(address, turn["answer"]) if on_telegram else [{**address, **shown, "run": row.run}]

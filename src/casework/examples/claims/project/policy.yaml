@@ -8,6 +8,12 @@ rules:
   - {subject: organization, target: "tool:outreach.request_document", effect: check, check: really-missing}
   - {subject: "agent:communications", target: "tool:outreach.request_document", effect: approval, group: claims-leads}
 
+  # So does a reminder. Its approval lapses before the next morning's round, which then looks at the packet afresh.
+  - {subject: "agent:chaser", target: "tool:outreach.overdue_requests", effect: allow}
+  - {subject: "agent:chaser", target: "tool:cases.get", effect: allow}
+  - {subject: organization, target: "tool:outreach.send_reminder", effect: check, check: still-overdue}
+  - {subject: "agent:chaser", target: "tool:outreach.send_reminder", effect: approval, group: claims-leads, expires: 20h}
+
   # These are here and not on the assistant's card, so that no edit of the card can remove them.
   - {subject: "agent:assistant", target: answer, effect: check, check: named-packet}
   - {subject: "agent:assistant", target: answer, effect: check, check: completeness}

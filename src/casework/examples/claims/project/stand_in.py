@@ -22,6 +22,7 @@ def reply(request: ModelRequest) -> Reply:
         "files__read": review_documents,
         "payer__find_provider": assess,
         "outreach__request_document": ask_provider,
+        "outreach__send_reminder": chase,
         "cases__get": answer,
         "batch__run": start_batch,
     }
@@ -165,6 +166,31 @@ def ask_provider(request: ModelRequest) -> Reply:
         f"The {d} was requested, not received." if outcomes[d] == "ok" else f"The {d} was not requested: {outcomes[d]}."
         for d in assessed["missing"]
     )
+
+
+def chase(request: ModelRequest) -> Reply:
+    if not (seen := results(request)):
+        days = re.search(r"\d+", request.task)
+        return [ToolCall("outreach__overdue_requests", {"days": int(days[0]) if days else 7})]
+    if seen[0]["outcome"] not in ("ok", "empty"):
+        return "The overdue requests could not be listed."
+    overdue = seen[0].get("data") or []
+    lookups, reminders = seen[1 : len(overdue) + 1], seen[len(overdue) + 1 :]
+    if overdue and not lookups:
+        return [ToolCall("cases__get", {"case": asked["packet"]}) for asked in overdue]
+    due = [asked for asked, lookup in zip(overdue, lookups, strict=True) if asked["document"] in lacking(lookup)]
+    if due and not reminders:
+        return [ToolCall("outreach__send_reminder", asked) for asked in due]
+    said = [
+        f"Packet {asked['packet']}: {'' if result['outcome'] == 'ok' else 'not '}reminded of the {asked['document']}."
+        for asked, result in zip(due, reminders, strict=True)
+    ]
+    return " ".join(said) or "No reminder is due."
+
+
+def lacking(lookup: Data) -> list[str]:
+    steps = lookup["data"]["asserted"]["steps"] if lookup["outcome"] == "ok" else {}
+    return list(steps["findings"]["output"]["missing"]) if "findings" in steps else []
 
 
 def summarize(request: ModelRequest) -> Reply:

@@ -1,5 +1,8 @@
 """Requests to providers. Each lands as an .eml file in outbox/, where a real system would hand it to a mail server."""
 
+import re
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes, policy
 from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import formatdate
@@ -7,9 +10,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from casework import ToolContext, tool
+from casework import ToolContext, ToolError, tool
 
 OUTBOX = Path(__file__).parent.parent / "outbox"
+SUBJECT = re.compile(r"(?P<reminder>Reminder: )?Claim packet (?P<packet>.+): please send the (?P<document>.+)")
 
 
 @tool
@@ -22,18 +26,31 @@ def request_document(
 ) -> dict[str, str]:
     """Ask a provider for one missing document. A result of ok means that the request was sent, and no more."""
     mail = EmailMessage()
-    mail["From"] = "Example Mutual Health <claims@insurer.example>"
     # The model names the provider but never the address, which a document could have planted.
     mail["To"] = Address(" ".join(provider.split()), "records", "providers.example")
     mail["Subject"] = f"Claim packet {' '.join(packet.split())}: please send the {document}"
-    mail["Date"] = formatdate()
-    mail.set_content(message)
+    return _send(mail, message, ctx.idempotency_key)
 
-    path = _path(ctx.idempotency_key)
-    OUTBOX.mkdir(exist_ok=True)
-    path.with_suffix(".part").write_bytes(bytes(mail))
-    path.with_suffix(".part").replace(path)
-    return {"sent": f"outbox/{path.name}"}
+
+@tool
+def overdue_requests(days: int) -> list[dict[str, str]]:
+    """The requests that went out at least this many days ago, and that have had no reminder."""
+    cutoff = datetime.now(UTC) - timedelta(days=days)
+    return [
+        {"packet": packet, "document": document}
+        for (packet, document), mail in sorted(_unreminded().items())
+        if mail["Date"].datetime.replace(tzinfo=UTC) <= cutoff
+    ]
+
+
+@tool
+def send_reminder(ctx: ToolContext, packet: str, document: str) -> dict[str, str]:
+    """Remind a provider of one request. The reminder goes where the request went, in fixed words."""
+    if (request := _unreminded().get((packet, document))) is None:
+        raise ToolError("No such request is waiting for a reminder.")
+    mail = EmailMessage()
+    mail["To"], mail["Subject"] = request["To"], f"Reminder: {request['Subject']}"
+    return _send(mail, f"We have not yet received the {document} for this claim. Please send it.", ctx.idempotency_key)
 
 
 @tool
@@ -41,6 +58,23 @@ def find_request(idempotency_key: str) -> dict[str, str] | None:
     """The request that was sent with this key, if one was."""
     path = _path(idempotency_key)
     return {"sent": f"outbox/{path.name}"} if path.exists() else None
+
+
+def _unreminded() -> dict[tuple[str, str], EmailMessage]:
+    mails = [message_from_bytes(path.read_bytes(), policy=policy.default) for path in OUTBOX.glob("*.eml")]
+    subjects = [(found, mail) for mail in mails if (found := SUBJECT.fullmatch(mail["Subject"]))]
+    reminded = {(found["packet"], found["document"]) for found, _ in subjects if found["reminder"]}
+    return {about: mail for found, mail in subjects if (about := (found["packet"], found["document"])) not in reminded}
+
+
+def _send(mail: EmailMessage, text: str, key: str) -> dict[str, str]:
+    mail["From"], mail["Date"] = "Example Mutual Health <claims@insurer.example>", formatdate()
+    mail.set_content(text)
+    path = _path(key)
+    OUTBOX.mkdir(exist_ok=True)
+    path.with_suffix(".part").write_bytes(bytes(mail))
+    path.with_suffix(".part").replace(path)
+    return {"sent": f"outbox/{path.name}"}
 
 
 def _path(key: str) -> Path:

@@ -1,9 +1,11 @@
 type: code
 module: outreach.py
-effects: {request_document: write, find_request: read}
+effects: {request_document: write, send_reminder: write, find_request: read, overdue_requests: read}
 # The runtime sets the packet, so no document can talk a model into writing about another one.
 bind: {request_document: {packet: "${case.id}"}}
 # One request for each document of a packet, however it is worded and however often the packet is reviewed.
-key: {request_document: "${case.id}/${args.document}"}
-# After a crash in the middle of sending, this says whether the request went out.
-reconcile: {request_document: find_request}
+key:
+  request_document: "${case.id}/${args.document}"
+  send_reminder: "${args.packet}/${args.document}"
+# After a crash in the middle of sending, this says whether the mail went out.
+reconcile: {request_document: find_request, send_reminder: find_request}
