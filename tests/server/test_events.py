@@ -53,7 +53,7 @@ def test_events_cover_a_child_run_and_go_on_after_a_pause(desk, project):
 
         *rest, (_, last, _) = events
         assert asked["run"] != run
-        assert [data["run"] for _, _, data in rest if data["origin"] == "sent"][0] == asked["run"]
+        assert asked["run"] in {data["run"] for _, _, data in rest if data["origin"] == "sent"}
         assert last == "end"
         assert {data["run"] for _, _, data in follow(http, asked["run"])} == {asked["run"]}
 

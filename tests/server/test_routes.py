@@ -21,7 +21,7 @@ from support.served import Served, gate, settled, start
 ANYONE = set(ROLES)
 WORKERS = ANYONE - {"viewer"}
 REVIEWERS, AUTHORS, PUBLISHERS, ADMINS = {"reviewer", "admin"}, {"author", "admin"}, {"publisher", "admin"}, {"admin"}
-PUBLIC, SIGNED = "needs no sign-in", "needs a signature, and no key will do"
+PUBLIC, SIGNED, SESSION = "needs no sign-in", "needs a signature", "needs a session, and no key will do"
 
 # Written apart from the code: a new route fails the walk until someone says here who may use it.
 ACCESS = {
@@ -34,7 +34,7 @@ ACCESS = {
     "POST /auth/invitation": PUBLIC,
     "GET /auth/oidc/start": PUBLIC,
     "GET /auth/oidc/callback": PUBLIC,
-    "POST /auth/signout": ANYONE,
+    "POST /auth/signout": SESSION,
     "POST /hooks/{organization}/automations/{name}": SIGNED,
     "POST /hooks/{organization}/channels/{name}": SIGNED,
     "POST /mcp": ANYONE,
@@ -81,6 +81,31 @@ ACCESS = {
     "PUT /api/v1/secrets/{name}": ADMINS,
     "DELETE /api/v1/secrets/{name}": ADMINS,
     "GET /api/v1/automations": ANYONE,
+    "GET /api/v1/files": ANYONE,
+    "GET /api/v1/file": ANYONE,
+    "GET /api/v1/project": ANYONE,
+    "GET /api/v1/tools": ANYONE,
+    "POST /api/v1/validate": ANYONE,
+    "POST /api/v1/test": WORKERS,
+    "GET /api/v1/drafts": ANYONE,
+    "PUT /api/v1/drafts": AUTHORS,
+    "POST /api/v1/drafts/upload": AUTHORS,
+    "POST /api/v1/drafts/scenario": AUTHORS,
+    "POST /api/v1/drafts/discard": AUTHORS,
+    "POST /api/v1/drafts/submit": AUTHORS,
+    "POST /api/v1/drafts/review": ANYONE,
+    "POST /api/v1/drafts/return": PUBLISHERS,
+    "POST /api/v1/drafts/publish": PUBLISHERS,
+    "GET /api/v1/publishing": ANYONE,
+    "PUT /api/v1/publishing": ADMINS,
+    "GET /api/v1/releases": ANYONE,
+    "GET /api/v1/releases/{number}": ANYONE,
+    "POST /api/v1/releases/{number}/rollback": PUBLISHERS,
+    "GET /api/v1/bundle": ADMINS,
+    "GET /api/v1/bundles": ANYONE,
+    "POST /api/v1/bundles": ADMINS,
+    "DELETE /api/v1/bundles/{name}": ADMINS,
+    "GET /api/v1/catalogue": ANYONE,
 }
 
 # Enough for a request to get past its parameters, and reach the use case.
@@ -91,6 +116,7 @@ REQUESTS = {
     "POST /api/v1/runs/{run}/hold": {"json": {"held": True}},
     "POST /api/v1/approvals/{approval}": {"json": {"decision": "approve"}},
     "POST /api/v1/effects/{effect}": {"json": {"happened": True}},
+    "GET /api/v1/file": {"params": {"path": "agents/clerk.md"}},
     "PUT /api/v1/users/{name}": {"json": {"disabled": True}},
 }
 
@@ -141,7 +167,7 @@ def test_each_role_reaches_its_own_routes_and_no_others(server, role):
 
     for route in routes(server):
         response, access = send(http, route), ACCESS[route]
-        refusal = 401 if access == SIGNED else None if access == PUBLIC or role in access else 403
+        refusal = 401 if access in (SIGNED, SESSION) else None if access == PUBLIC or role in access else 403
         assert (response.status_code if response.status_code in (401, 403) else None) == refusal, (route, response.text)
         assert response.status_code < 500, route
 
@@ -160,11 +186,11 @@ def test_another_organization_finds_and_changes_nothing_of_ours(server):
         "name": "our-admin",
         "agent": "clerk",
     }
-    names = ids | {"case": "our-case", "kind": "agents", "organization": "local", "path": "agents%2Fclerk.md"}
+    names = ids | {"case": "our-case", "kind": "agents", "organization": "local", "number": "1"}
 
     for route in routes(server):
         response = send(theirs, route, names)
-        if re.search(r"{(run|approval|effect|key|agent|kind)}|/users/{", route):
+        if re.search(r"{(run|approval|effect|key|agent|kind|number)}|/users/{", route):
             assert response.status_code == 404, (route, response.text)
         elif response.is_success:
             assert [each for each in [*ids.values(), "our-case"] if each in response.text] == [], route
@@ -179,7 +205,7 @@ def test_every_route_refuses_an_oversized_request_with_or_without_its_length(ser
     for route in routes(server):
         for content in b"x" * 1001, iter([b"x" * 600] * 2):
             response = send(http, route, content=content)
-            assert (response.status_code, list(response.json())[0]) == (413, "error"), route
+            assert (response.status_code, "limit" in response.json()["error"]) == (413, True), route
 
 
 def test_a_declared_length_is_refused_before_the_body_is_sent(server):

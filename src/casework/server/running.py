@@ -22,7 +22,10 @@ class Workerless(Deployment):
     """It only enqueues, even when no worker is alive."""
 
     async def scheduler(self, *, standing: bool = False) -> Scheduler:
-        self._queue = self._queue or Queue(self.store.db)
+        async with self._starting:
+            if self._queue is None:
+                self._queue = Queue(self.store.db)
+                await self._queue.prepare()  # no worker may have made its tables yet
         return Scheduler(self.store, self._queue)
 
 
