@@ -130,6 +130,8 @@ def test_lists_are_paged_and_every_look_at_content_is_audited(desk):
         assert viewer.get("/api/v1/approvals?offset=1&limit=1").json() == approvals[1:2]
         assert viewer.get(f"/api/v1/approvals/{approvals[2]['id']}").json() == approvals[2]
         log = server.http("admin").get(f"/api/v1/audit/log?offset={before}").json()
-        looks = [(each["action"], each["about"]["stream"][:4]) for each in log if each["by"] == "viewer"]
+        own = [each for each in log if each["by"] == "viewer"]
+        looks = [(each["action"], each["about"]["stream"][:4]) for each in own[:4]]
+        assert [len(each["about"]["items"]) for each in own[4:]] == [3, 1, 1]
         assert looks == [("view", "run_"), ("view", "case"), ("view", "run_"), ("export_cases", "run_")]
         assert "2026/7" not in json.dumps(log)

@@ -1,7 +1,7 @@
 """Asking an agent: one turn of a conversation."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +9,10 @@ import sqlalchemy as sa
 
 from casework.definitions.release import Release
 from casework.definitions.scenario import Script
-from casework.documents import open_files
 from casework.errors import Conflict, NotFound, UsageError, unknown
 from casework.orchestration import conversations, summaries
 from casework.orchestration.scheduler import ENDED, halted
-from casework.service import looking, runs
+from casework.service import attaching, looking, runs
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
@@ -92,12 +91,11 @@ async def _last_turn(deployment: Deployment, acting: Acting, agent: str, convers
 async def _attach(new: NewStream, last: Journal | None, files: Sequence[Path]) -> None:
     """Files stay attached for the rest of a conversation, until one of the same name replaces them."""
     attached = set[str]()
-    with ExitStack() as stack:
-        for file in [file for given in files for file in stack.enter_context(open_files(given))]:
-            if (path := f"input/{file.name}") in attached:
-                raise UsageError(f"Two attached files are named {file.name}. Rename one.")
-            attached.add(path)
-            await new.add(file.read(), path)
+    for name, data in attaching.contents(files):
+        if (path := f"input/{name}") in attached:
+            raise UsageError(f"Two attached files are named {name}. Rename one.")
+        attached.add(path)
+        await new.add(data, path)
     for earlier in last.state.files.values() if last else ():
         if last and is_input(earlier.path) and earlier.path not in attached:
             await new.add(await last.fetch(earlier.blob), earlier.path)

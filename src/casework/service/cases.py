@@ -1,18 +1,16 @@
 """One case: reading it, adding the file that arrived, and an admin's look behind the barrier."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from itertools import count
 from pathlib import Path, PurePosixPath
 
 import sqlalchemy as sa
 
-from casework.documents import open_files
 from casework.errors import Conflict
 from casework.governance import approvals
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
-from casework.service import looking, views
+from casework.service import attaching, looking, views
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_case, find_run
@@ -65,9 +63,7 @@ async def add_files(
     """Start a new revision of one case. Gives the run's id and the files that were new to the case."""
     store = deployment.store
     stream = await store.db.read(lambda c: store.stream(c, find_case(c, store, acting, run, case)))
-    with ExitStack() as stack:
-        contents = [(file.name, file.read()) for path in paths for file in stack.enter_context(open_files(path))]
-    sealed = [(name, len(data), await blobs.seal(store, stream, data)) for name, data in contents]
+    sealed = [(name, len(data), await blobs.seal(store, stream, data)) for name, data in attaching.contents(paths)]
     scheduler = await deployment.scheduler()
 
     def work(connection: sa.Connection) -> list[str]:

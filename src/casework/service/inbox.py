@@ -13,7 +13,7 @@ from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import case_around
 from casework.service.views import timestamp
-from casework.store import tables
+from casework.store import audit, tables
 from casework.store.entries import ApprovalDecided, EffectResolved
 from casework.store.store import Purged, Row, Store, Stream, stream_row
 from casework.values import JsonObject, plain
@@ -42,7 +42,11 @@ async def _waiting(
 
     query = table.select().filter_by(organization=acting.organization).where(which).order_by(table.c.created_at)
     query = query.order_by(table.c.id).limit(limit).offset(offset)
-    return await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
+    items = await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
+    if items and not acting.operator:  # as in `looking`: these name cases, and hold their arguments
+        who, ids = (acting.organization, acting.user.name), [each["id"] for each in items]
+        await store.db.write(lambda connection: audit.record(connection, store, *who, "view_inbox", items=ids))
+    return items
 
 
 @needs("view")
