@@ -20,8 +20,10 @@ from casework.models.messages import Misconfigured, ModelRequest, UserMessage
 from casework.service import members, operator_code, secrets
 from casework.service.deployment import Deployment
 from casework.service.project import validate
+from casework.store.server_tables.identity import installed_code
 from casework.testing import call
 from support.a2a_server import A2aServer
+from support.desk import ASK_FIRST
 from support.http_server import HttpServer, Reply
 from support.long_work import allow, results
 from support.mcp_server import McpServer, tool
@@ -226,7 +228,7 @@ async def test_changed_code_is_not_even_imported_until_the_operator_installs_it(
 
 
 def test_a_run_that_paused_before_the_organization_was_served_goes_on_with_its_own_code(project, desk):
-    project.policy({"subject": "organization", "target": "tool:office.send", "effect": "approval", "group": "leads"})
+    project.policy(ASK_FIRST)
     project.model.on("clerk", call("office.send", packet="37", document="bill"), "Done.")
     run = desk.run()
     project.write("tools/office.py", (project.folder / "tools/office.py").read_text() + "\nNEWER = True\n")
@@ -235,6 +237,20 @@ def test_a_run_that_paused_before_the_organization_was_served_goes_on_with_its_o
     project("approvals", "approve", desk.pending[0]["id"])
 
     assert (run["status"], project("runs", "show", run["id"])["status"]) == ("paused", "completed")
+
+
+def test_a_worker_checks_the_code_again_and_pauses_until_it_is_installed(project, desk):
+    project.policy(ASK_FIRST)
+    project.model.on("clerk", call("office.send", packet="37", document="bill"), "Done.")
+    serve(project)
+    run = desk.run()["id"]
+    operate(project, lambda deployment, _: deployment.store.db.write(lambda c: c.execute(installed_code.delete())))
+
+    project("approvals", "approve", desk.pending[0]["id"])
+    assert (project("runs", "show", run)["status"], desk.calls("send")) == ("paused", [])
+
+    project("code", "install")
+    assert (project("runs", "resume", run)["status"], len(desk.calls("send"))) == ("completed", 1)
 
 
 async def test_a_trial_on_a_throwaway_database_is_confined_too(project, equip):
