@@ -4,11 +4,11 @@ from functools import partial
 
 import pytest
 import yaml
-from support.desk import ALLOW, ASK_FIRST
-from support.team import ASKS, CARD, serve
 
 from casework.service import secrets
 from casework.store import audit
+from support.desk import ALLOW, ASK_FIRST
+from support.team import ASKS, CARD, serve
 
 CHECK = "type: rule\nrule: size(draft) > 0\n"
 OPEN_POLICY = yaml.safe_dump({"rules": [ALLOW]})
@@ -54,6 +54,8 @@ def test_an_edit_is_refused_when_the_draft_or_the_published_file_has_moved_on(te
     assert "bob" in save(base=base)
     assert team.file(CARD)["draft"]["text"] == "---\n---\nTwo."
     team.refused(403, "author", "POST", "/drafts/discard", paths=[CARD])
+    undo = {"text": team.text(CARD), "base": base, "version": team.file(CARD)["draft"]["version"]}
+    team.refused(403, "author", "PUT", "/drafts", path=CARD, **undo)
 
     team.publish({CARD: "---\n---\nTwo."})
     assert "not the one that this edit started from" in save(base=base)
@@ -132,8 +134,12 @@ def test_what_grants_authority_is_only_proposed_by_an_author_and_rolled_back_by_
 
 def test_a_changed_check_goes_live_only_when_an_admin_pins_it(desk):
     desk.project.write("checks/said.yaml", CHECK)
+    desk.project.write(override := "checks/cites-a-source.yaml", CHECK)
     desk.project("lock")
     with serve(desk) as team:
+        assert team.propose({override: None})["needs_admin"] == [override]
+        team.ok("author", "POST", "/drafts/discard", paths=[override])
+
         review = team.propose({"checks/said.yaml": "type: rule\nrule: 'true'\n"})
         assert review["pins"] == ["said"]
         team.refused(403, "publisher", "POST", "/drafts/publish", seen=review["seen"], pin=True)
@@ -260,7 +266,7 @@ def test_a_scenario_reads_only_the_organizations_own_files(team, desk):
 
 def test_a_draft_has_a_path_inside_the_project(team):
     for path in "../x.md", "/x.md", ".env", "agents/../.casework/key", "a\\b", "a//b", "a\n", "C:x", "":
-        assert "cannot be a project's file" in team.refused(422, "author", "PUT", "/drafts", path=path, text="x")
+        assert "cannot be a project's file" in team.refused(400, "author", "PUT", "/drafts", path=path, text="x")
 
 
 def test_what_ran_from_the_folder_before_serving_can_be_rolled_back_to(desk):

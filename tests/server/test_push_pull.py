@@ -2,12 +2,12 @@ import json
 import shutil
 
 import pytest
-from support.team import ASKS, CARD, serve
 
 from casework.definitions.folder import pick
 from casework.errors import UsageError
 from casework.service.checkout import Checkout, Remote
 from casework.testing import Project
+from support.team import ASKS, CARD, serve
 
 
 @pytest.fixture
@@ -51,6 +51,8 @@ def test_a_folder_comes_back_byte_for_byte_without_its_secrets(desk, clone):
         project.write("scenarios/listed.yaml", ASKS | {"workflow": {"name": "batch", "input": "batch.csv"}})
         project.write("batch.csv", "id,files\n1,scans/1.txt\n")
         project.write("scans/1.txt", "A scan.")
+        project.write("tools/extra.py", "import json, shared")
+        project.write("shared.py", "")
         sent = visible(project)
         for private in ".env", "packets/.env", "knowledge/rules/.env", "real-batch/1.txt":
             project.write(private, "SECRET=1")

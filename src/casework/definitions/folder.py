@@ -1,5 +1,6 @@
 """Which files make a project, whether they lie in a folder or come as a mapping of paths."""
 
+import ast
 import os
 import posixpath
 import re
@@ -271,9 +272,20 @@ def _needs(path: str, data: bytes) -> list[str]:
     folder = posixpath.dirname(path)
     if folder.split("/")[0] in ("skills", "knowledge"):
         return []
-    text = data.decode(errors="replace")
     if path.endswith(".py"):
-        modules = re.findall(r"^[ \t]*(?:from|import)\s+(\w+)", text, re.MULTILINE)
-        return [beside(place, f"{module}.py") for module in modules for place in (folder, "")]
+        return [beside(place, f"{module}.py") for module in _imports(data) for place in (folder, "")]
+    text = data.decode(errors="replace")
     named = re.findall(r"\b(?:python|module|script):\s*[\"']?([\w./-]+\.py)\b", text) if path.endswith(".yaml") else []
     return [beside(folder, name) for name in [*named, *attachments(path, data)]]
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return  # it cannot run either, and validation says why
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            yield node.module

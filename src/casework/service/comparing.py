@@ -220,7 +220,7 @@ class Comparison:
 def _terms(row: Authority) -> str:
     notes = "; ".join(row.standing.notes)
     if row.standing.ruling == "allowed":
-        return f"without approval ({notes})" if notes else "without approval"
+        return f"without approval, apart from these terms ({notes})" if notes else "without approval"
     return f"subject to {notes}" if row.standing.ruling == "approval" else f"in some cases ({notes})"
 
 

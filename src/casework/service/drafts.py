@@ -197,6 +197,7 @@ async def edit(
             old, new = every.pop(one.path, None), None if one.content is None else digest(one.content)
             _require_seen(one, head, old)
             if new == one.base:
+                _require_own(acting, [old] if old and old.digest != new else [])
                 own.remove(one.path)
             elif old and (old.digest, old.base) == (new, one.base):
                 every[one.path] = old
@@ -220,8 +221,7 @@ async def discard(deployment: Deployment, acting: Acting, paths: list[str]) -> l
     def work(connection: sa.Connection) -> list[JsonObject]:
         own = _locked(connection, deployment, acting)
         chosen = own.chosen(paths)
-        if not acting.may("admin") and (others := [d.path for d in chosen if d.editors != (acting.user.name,)]):
-            raise Forbidden(f"Someone else has edited {listed(others)}, so only an admin can discard it.")
+        _require_own(acting, chosen)
         for draft in chosen:
             own.remove(draft.path)
         return _shown(own, chosen)
@@ -281,6 +281,11 @@ def page(limit: int, offset: int) -> slice:
 def _locked(connection: sa.Connection, deployment: Deployment, acting: Acting) -> Drafts:
     lock(connection, acting.organization)
     return Drafts(connection, deployment.store, acting.organization)
+
+
+def _require_own(acting: Acting, chosen: list[Draft]) -> None:
+    if not acting.may("admin") and (others := [d.path for d in chosen if d.editors != (acting.user.name,)]):
+        raise Forbidden(f"Someone else has edited the draft of {listed(others)}, so only an admin can discard it.")
 
 
 def _require_seen(edit: Edit, head: Snapshot, draft: Draft | None) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from casework.definitions import folder
+from casework.definitions.check import READY_MADE
 from casework.definitions.release import Release
 from casework.errors import Conflict, DefinitionError, Forbidden
 from casework.service import operator_code, project, scenarios
@@ -58,7 +59,10 @@ class Candidate:
 
     @property
     def admins(self) -> list[str]:
-        return admins_among(self.changed, self.before.files, self.files)
+        theirs = admins_among(self.changed, self.before.files, self.files)
+        # Deleting one of these leaves no name dangling: the ready-made check would take the pinned one's place.
+        overrides = {f"checks/{name}.yaml" for name in READY_MADE}
+        return sorted({*theirs, *overrides.intersection(self.changed)})
 
 
 @needs("view")
@@ -67,7 +71,7 @@ async def current_files(deployment: Deployment, acting: Acting) -> dict[str, byt
     return (await published(deployment, acting.organization)).files
 
 
-@needs("publish")
+@needs("admin")
 async def publish(
     deployment: Deployment,
     acting: Acting,

@@ -46,10 +46,13 @@ async def validate(deployment: Deployment, acting: Acting, drafts: Sequence[str]
 
 @needs("view")
 async def list_tools(deployment: Deployment, acting: Acting, agent: str | None = None) -> list[JsonObject]:
-    """Every published tool with its classification, and policy's ruling for this agent or for any."""
+    """Every published tool with its classification, and policy's ruling for this agent or for any.
+
+    MCP servers are asked for their tools, except on behalf of a viewer.
+    """
     release = await deployment.store.current_release(acting.organization)
     equipment = await deployment.runtime.equipment(acting.organization, release, complete=False)
-    return project.tool_rows(release, await project.listings(equipment, connect=True), agent)
+    return project.tool_rows(release, await project.listings(equipment, connect=acting.may("work")), agent)
 
 
 @needs("work")

@@ -32,8 +32,14 @@ async def download(deployment: Deployment, acting: Acting, to: Path, contents: b
 @needs("author")
 async def upload(deployment: Deployment, acting: Acting, changes: Path) -> list[JsonObject]:
     """Save many drafts, all or none, from the JSON file that `casework push` makes."""
+
+    def read() -> Push:
+        if changes.stat().st_size > folder.MAX_BYTES * 3 // 2:  # Base64 adds a third
+            raise UsageError(f"Drafts hold at most {folder.MAX_BYTES >> 20} MB in all.")
+        return Push.model_validate_json(changes.read_bytes())
+
     try:
-        push = Push.model_validate_json(await asyncio.to_thread(changes.read_bytes))
+        push = await asyncio.to_thread(read)
     except (ValidationError, IsADirectoryError):
         raise UsageError('Upload one JSON file: {"changes": [{path, content, base, version}], "submit": []}.') from None
     edits = [drafts.Edit(change.path, change.content, change.base, change.version) for change in push.changes]
