@@ -3,6 +3,7 @@ import json
 import pytest
 import yaml
 
+from casework.definitions.folder import read_folder
 from casework.testing import Project
 from support.bundled import contents, empty, install
 
@@ -70,10 +71,10 @@ def test_an_agentarea_bundle_becomes_a_valid_project_with_a_report(written, targ
     assert target("validate")["warnings"] == []
     assert yaml.safe_load(files["tools/depot.yaml"])["headers"] == {"Authorization": "Bearer ${setup.depot_key}"}
     assert yaml.safe_load(files["casework.yaml"])["models"] == {"gpt-4o": {"model": "openai:gpt-4o"}}
-    assert "Tracing parcels 📦" in files["skills/tracing/SKILL.md"].decode()
+    assert read_folder(target.folder).skills["tracing"].description == "Tracing parcels 📦"
     assert {line.partition(":")[0] for line in report["translated"]} == {
         *("setup depot_key", "setup bot", "mcp depot", "mcp files", "skill tracing"),
-        *("agent tracer", "channel chat", "automation sweep"),
+        *("agent tracer", "channel chat", "setup chat_webhook_secret", "automation sweep"),
     }
     lost = [line.partition(":")[0] for line in report["not_translated"]]
     assert lost == ["mcp scanner", "skill customs", "allowing by default"]

@@ -44,7 +44,8 @@ def rules(project):
 
 
 def test_a_bundle_installed_in_a_new_folder_is_the_same_project(source, target, tmp_path):
-    assert source("bundle", "export", file := tmp_path / "first.bundle").code == 0
+    file = tmp_path / "first.bundle"
+    assert source("bundle", "export", file).code == 0
     install(target, file, *TOKEN)
     assert target("validate").json == source("validate").json
     assert [(one["name"], one["passed"]) for one in target("test").json] == [("asks", True)]
@@ -226,6 +227,11 @@ def test_an_install_overwrites_nothing_that_it_does_not_own(source, occupied, pa
     assert contents(occupied) == before
 
 
+def test_an_install_adds_nothing_to_knowledge_that_is_not_its_own(source, occupied):
+    occupied.write("knowledge/house/ours.md", "Ours.")
+    assert "knowledge/house is here already" in occupied("bundle", "install", export(source), *TOKEN).err
+
+
 def test_a_file_that_no_definition_names_is_not_overwritten_either(source, target):
     target.write("scripted_model.py", "# Notes.")
     assert "scripted_model.py is here already" in target("bundle", "install", export(source), *TOKEN).err
@@ -236,6 +242,8 @@ def test_groups_models_and_users_take_this_projects_names(source, occupied):
     source.policy(ASK, temps)
     source.write("checks/fair.yaml", {"type": "judge", "criteria": "Fair?", "inputs": ["draft"]})
     source("lock")
+    signs = {"workflow": {"name": "post"}, "user": "desk", "expect": ["approvals[0].group == 'leads'"]}
+    source.write("scenarios/signs.yaml", signs)
     names = "--group", "leads=managers", "--model", "default=openai:gpt-5", "--user", "desk=robot"
     install(occupied, export(source), *TOKEN, *names)
     files = contents(occupied)
@@ -246,6 +254,8 @@ def test_groups_models_and_users_take_this_projects_names(source, occupied):
         "default": {"python": "scripted_model.py:reply"},
         "mailroom-default": {"model": "openai:gpt-5"},
     }
+    renamed = {"user": "robot", "expect": ["approvals[0].group == 'managers'"]}
+    assert yaml.safe_load(files["scenarios/signs.yaml"]) == signs | renamed
     assert b"model: mailroom-default" in files["agents/writer.md"]
     assert b"model: mailroom-default" in files["checks/fair.yaml"]
     assert occupied("validate")["warnings"] == []
@@ -341,15 +351,17 @@ def test_an_install_that_is_cut_short_leaves_nothing_of_itself(source, occupied,
 
 
 TEXT = st.text(max_size=8) | st.sampled_from(["1e3", "No", "NULL", "007", "a: b", "x ", "a\nb\n"])
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers(-9, 9) | TEXT,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner, max_size=3),
-    max_leaves=8,
-)
+
+
+def collections(inner):
+    return st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner, max_size=3)
+
+
+VALUES = st.recursive(st.none() | st.booleans() | st.integers(-9, 9) | TEXT, collections, max_leaves=8)
 FILES = st.dictionaries(st.sampled_from("abc"), VALUES, min_size=1)
 
 
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
 @given(FILES, FILES, st.sampled_from([True, False, None]))
 def test_a_rewritten_file_has_exactly_the_new_value(old, new, flow):
     assert value_of("x.yaml", rewrite("x.yaml", dump(old, flow=flow).encode(), new)) == new

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from casework.definitions.folder import read_scenarios
 from casework.definitions.release import Release
 from casework.definitions.rewriting import rewrite, value_of
 from casework.values import Json, JsonObject
@@ -31,13 +32,19 @@ def renamed(release: Release, files: Mapping[str, bytes], names: Names) -> dict[
     for path in release.sources.keys() & files.keys():
         value = value_of(path, files[path])
         for kind, holder, key, prefix in _places(path, value):
-            if name := names[kind].get(str(holder.get(key) or "default").removeprefix(prefix)):
-                holder[key] = prefix + name
+            name = str(holder.get(key) or "default").removeprefix(prefix)
+            if names[kind].get(name, name) != name:
+                holder[key] = prefix + names[kind][name]
         for holder in _conditions(path, value):
             holder["when"] = _in_condition(holder["when"], names)
         if path == "casework.yaml":
             _in_settings(value, names)
         result[path] = rewrite(path, files[path], value)
+    for _, source in read_scenarios(files).values() if names["group"] or names["user"] else ():
+        value = source.value | {"expect": [_in_expectation(text, names) for text in source.value["expect"]]}
+        if value.get("user") in names["user"]:
+            value["user"] = names["user"][value["user"]]
+        result[source.path] = rewrite(source.path, files[source.path], value)
     return result
 
 
@@ -76,6 +83,14 @@ def _conditions(path: str, value: Json) -> list[JsonObject]:
 def _in_condition(text: str, names: Names) -> str:
     """A rule that denies `'temps' in user.groups` must go on denying them under their new name."""
     known = {**(names["user"] if "user.name" in text else {}), **(names["group"] if "user.groups" in text else {})}
+    return _in_quotes(text, known)
+
+
+def _in_expectation(text: Json, names: Names) -> Json:
+    return _in_quotes(text, names["group"]) if ".group" in str(text) else text
+
+
+def _in_quotes(text: str, known: Mapping[str, str]) -> str:
     return re.sub(
         r"""(['"])([^'"\\]*)\1""", lambda found: repr(known[found[2]]) if found[2] in known else found[0], text
     )

@@ -1,6 +1,6 @@
 """What installing or removing a bundle would change. It reads and writes nothing, so it serves folder and server."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import Field
@@ -102,6 +102,10 @@ def plan_removal(home: Home, name: str, consent: Consent) -> Plan:
     return plan
 
 
+def _scopes(parts: Iterable[str]) -> set[str]:
+    return {"/".join(part.split("/")[:2]) for part in parts if part.startswith(("skills/", "knowledge/"))}
+
+
 def _place(rule: Rule) -> tuple[str, ...]:
     return rule.subject, rule.effect, rule.target, getattr(rule, "check", "")
 
@@ -164,6 +168,10 @@ class _Merge:
         plan, here = self.result, self.here
         for part in self.wanted.content:
             self._bring(part)
+        # A file that is added to another's skill or knowledge would be read by the agents that use it.
+        taken = _scopes(self.foreign - self.wanted.content.keys()) - _scopes(self.first)
+        for scope in sorted(taken & _scopes(self.added)):
+            plan.problems.append(f"{scope} is here already, and is not this bundle's. Rename one of the two.")
         for loosening in self._loosenings():
             (plan.notes if self.loosen else plan.problems).append(loosening + f" {_LOOSEN}" * (not self.loosen))
         files = here.with_parts(self.added, self.wanted, self._leaving())

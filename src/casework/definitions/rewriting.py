@@ -58,11 +58,11 @@ def _copy(value: Json) -> Json:
 
 def _rewritten(path: str, text: str, old: Json, new: Json) -> str:
     text += "\n" * (bool(text) and not text.endswith("\n"))
-    if (root := yaml.compose(text, Loader=yaml.BaseLoader)) is None:
-        return text + dump(new)
     # Anchors and merge keys defeat splicing. Such a file is written afresh, with the right value and no comments.
-    with suppress(DefinitionError, KeyError):
-        for start, end, replacement in sorted(_splices(text, root, old, new), key=lambda s: s[:2])[::-1]:
+    with suppress(DefinitionError, KeyError, yaml.YAMLError):
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        splices = _splices(text, root, old, new) if root else [(len(text), len(text), dump(new))]
+        for start, end, replacement in sorted(splices, key=lambda s: s[:2])[::-1]:
             text = text[:start] + replacement + text[end:]
         if canonical(parse_yaml(path, text).value) == canonical(new):
             return text

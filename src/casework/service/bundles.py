@@ -103,7 +103,8 @@ async def _carry_out(
     before = await publishing.published(deployment, organization)
     proposal = await asyncio.to_thread(propose, await _home(deployment, organization, before.files))
     plan = proposal.plan
-    report = proposal.report | {"notes": plan.notes + await store.db.read(partial(_absent, organization, proposal))}
+    absent = await store.db.read(partial(_absent, organization, proposal))
+    report: JsonObject = {**proposal.report, "notes": plan.notes + absent}
     try:
         await store.db.read(partial(operator_code.require_installed, release=plan.after))
     except Forbidden as error:
