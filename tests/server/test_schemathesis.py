@@ -1,12 +1,17 @@
-"""Generated requests against the OpenAPI document. CASEWORK_TEST_EXAMPLES makes the search longer."""
+"""Generated requests against the OpenAPI document.
+
+CASEWORK_TEST_EXAMPLES makes the search longer, and CASEWORK_TEST_SCHEMATHESIS names a program installed elsewhere.
+"""
 
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 from casework.service import inbox
 from support.served import Served, gate, settled, start
 
+PROGRAM = os.environ.get("CASEWORK_TEST_SCHEMATHESIS") or Path(sys.executable).with_name("schemathesis")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
@@ -24,7 +29,7 @@ def test_generated_requests_find_no_server_error_and_no_undocumented_answer(desk
             f'parameters = {{ "path.run" = "{run}", "path.case" = "37", "path.approval" = "{approval}" }}\n'
         )
         command = [
-            *(sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/api/v1/openapi.json"),
+            *(PROGRAM, "run", f"{server.url}/api/v1/openapi.json"),
             *("--header", f"Authorization: Bearer {server.key('admin')}", "--checks", CHECKS, "--seed", "7"),
             *("--phases", "coverage,fuzzing" if examples else "fuzzing", "--max-examples", examples or "3"),
             *("--exclude-path-regex", "/events$"),  # it never ends while the run is paused
@@ -33,6 +38,6 @@ def test_generated_requests_find_no_server_error_and_no_undocumented_answer(desk
 
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-        print(result.stdout[-1500:])
-        assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
+        print(result.stdout)
+        assert result.returncode == 0, result.stderr
         assert http.get("/api/v1/whoami").is_success, "the search must not have signed itself out"

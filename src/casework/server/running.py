@@ -31,11 +31,14 @@ class Workerless(Deployment):
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise CaseworkError(f"Port {port} is taken. Stop what is using it, or choose one with --port.") from None
         raise UsageError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+    # asyncio sets this only on sockets that it made. Without it, an answer's body waits on the ACK of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:
