@@ -11,7 +11,7 @@ import pytest
 from casework.definitions.automation import CronAutomation
 from casework.service import automations, cases, inbox, members, signatures, syncing, views
 from casework.store.journal import Journal
-from casework.testing import Project
+from casework.testing import Project, call
 from support import stored
 from support.claims import Claims
 from support.desk import Desk, eventually
@@ -253,7 +253,7 @@ class TestWebhooks:
         assert standing(server, name)["status"] == "failing"
 
 
-def test_the_example_chases_only_what_is_still_missing_and_only_once_approved(tmp_path):
+def test_the_example_chases_an_overdue_request_once_a_person_approves(tmp_path):
     claims = Claims(tmp_path / "claims")
     claims.review()
     claims("approvals", "approve", claims.approval())
@@ -269,3 +269,19 @@ def test_the_example_chases_only_what_is_still_missing_and_only_once_approved(tm
         eventually(lambda: standing(server, "chase-overdue")["last_run_status"] == "completed")
     request, reminder = sorted(claims.outbox, key=lambda mail: mail["Subject"])
     assert (reminder["To"], reminder["Subject"]) == (request["To"], f"Reminder: {request['Subject']}")
+
+
+def test_the_example_refuses_a_reminder_for_a_document_that_has_arrived(tmp_path):
+    claims = Claims(tmp_path / "claims")
+    claims.review()
+    claims("approvals", "approve", claims.approval())
+    claims("cases", "add", "last", "37", "arrivals/bill-37.pdf")
+    claims.script()
+    claims.model.on(
+        "Chase",
+        [call("outreach.overdue_requests", days=0), call("cases.get", case="37")],
+        call("outreach.send_reminder", packet="37", document="itemized bill"),
+        lambda request: request.results[-1],
+    )
+    assert "no longer missing" in claims("ask", "chaser", "Chase.")["answer"]
+    assert len(claims.outbox) == 1

@@ -12,7 +12,7 @@ rules:
   - {subject: "agent:chaser", target: "tool:outreach.overdue_requests", effect: allow}
   - {subject: "agent:chaser", target: "tool:cases.get", effect: allow}
   - {subject: organization, target: "tool:outreach.send_reminder", effect: check, check: still-overdue}
-  - {subject: "agent:chaser", target: "tool:outreach.send_reminder", effect: approval, group: claims-leads, expires: 20h}
+  - {subject: "agent:chaser", target: "tool:outreach.send_reminder", effect: approval, expires: 20h, group: claims-leads}
 
   # These are here and not on the assistant's card, so that no edit of the card can remove them.
   - {subject: "agent:assistant", target: answer, effect: check, check: named-packet}
