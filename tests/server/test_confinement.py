@@ -6,6 +6,7 @@ import shutil
 import socket
 import ssl
 import subprocess
+import sys
 from contextlib import ExitStack
 from ipaddress import ip_address
 
@@ -340,3 +341,38 @@ def test_an_entry_that_is_not_a_host_is_an_error(entry):
 @pytest.mark.parametrize("address", ["::1", "::ffff:127.0.0.1", "64:ff9b::127.0.0.1", "2002:7f00:1::", "::127.0.0.1"])
 def test_loopback_is_private_in_every_ipv6_spelling(address):
     assert not _is_public(ip_address(address))
+
+
+async def test_an_organization_cannot_choose_what_an_installed_command_runs(project, equip):
+    project.settings(setup={"program": {"default": "true"}})
+    project.write("tools/started.yaml", {"type": "mcp", "command": ["${setup.program}"]})
+    await operator_code.install_folder(equip.deployment, OPERATOR)
+
+    with pytest.raises(Forbidden, match="Pass values through `env`"):
+        await equip()
+
+
+async def test_idle_equipment_is_closed_once_nothing_holds_it(project, equip, monkeypatch):
+    monkeypatch.setattr("casework.agents.runtime.IDLE_SECONDS", 0)
+    await operator_code.install_folder(equip.deployment, OPERATOR)
+    held = await equip()
+    await validate(held)
+    module = f"casework_{held.release.digest[7:19]}_scripted_model"
+
+    await equip()
+    assert module in sys.modules
+    del held
+    await equip()
+    assert module not in sys.modules
+
+
+def test_a_served_card_cannot_ask_for_the_whole_machine(project):
+    project.agent("clerk", tools=["shell.run"], sandbox={"memory_mb": 100_000})
+    project.policy(allow())
+    project.model.on("clerk", call("shell.run", command="true"), "Done.")
+    project("ask", "clerk", "Go.")
+    serve(project)
+
+    project("ask", "clerk", "Go.")
+
+    assert "at most 4,096" in results(project.model.requests[-1])[0]["error"]

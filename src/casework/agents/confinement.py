@@ -4,6 +4,7 @@ import posixpath
 
 import sqlalchemy as sa
 
+from casework.definitions import expressions
 from casework.definitions.release import Release, beside
 from casework.definitions.toolset import CodeDefinition, McpDefinition
 from casework.errors import Forbidden, SetupError
@@ -52,6 +53,12 @@ def code_of(release: Release) -> dict[str, str]:
 
 
 def require_installed(connection: sa.Connection, release: Release) -> None:
+    for name, toolset in release.toolsets.items():
+        if isinstance(toolset, McpDefinition) and any(expressions.embedded(toolset.command)):
+            raise NotInstalled(
+                f"tools/{name}.yaml: on a server, `command` cannot hold ${{…}}, or an organization would choose what "
+                "runs. Pass values through `env`."
+            )
     code = code_of(release)
     rows = connection.execute(installed_code.select().where(installed_code.c.digest.in_(set(code.values()))))
     installed = {(row.name, row.digest) for row in rows}

@@ -1,7 +1,7 @@
 """What a release's definitions become in a running process: setup values, models, toolsets and libraries."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from casework.definitions.code import Modules
@@ -64,9 +64,16 @@ class Equipment:
     def library(self, scopes: tuple[str, ...]) -> Library:
         return self._libraries.setdefault(scopes, Library(self.release, scopes, self._reader))
 
-    async def close(self) -> None:
-        parts: list[Model | Toolset] = [*self._models.values(), *self._toolsets.values()]
-        await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)
+    def closer(self) -> Callable[[], Awaitable[None]]:
+        """Closes the parts. It does not refer to this object, so it can run once nothing else does."""
+        models, toolsets, modules = self._models, self._toolsets, self._modules
+
+        async def close() -> None:
+            parts: list[Model | Toolset] = [*models.values(), *toolsets.values()]
+            await asyncio.gather(*(part.close() for part in parts), return_exceptions=True)
+            modules.forget()
+
+        return close
 
     def _connect(self, definition: ModelDefinition) -> Model:
         if definition.python is None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Hashable, Mapping
+import weakref
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +22,9 @@ from casework.tools.script import Scripts
 POLICY_SECONDS = 0.5
 """How long a leg that is already running may go on under a policy that has just been replaced."""
 
+IDLE_SECONDS = 300
+"""Equipment that nobody has asked for this long is closed, once the legs that hold it have ended."""
+
 CONFINED = "CASEWORK_CONFINED"
 """Set where a served organization's scenarios run. Their throwaway database has no users to show that it is served."""
 
@@ -32,7 +36,8 @@ class Runtime:
         self.reader = Reader()
         self.scripts = Scripts()
         self.stopping = asyncio.Event()
-        self._equipment: dict[Hashable, Equipment] = {}
+        self._equipment: dict[Hashable, tuple[float, Equipment]] = {}
+        self._closers: list[tuple[weakref.ref[Equipment], Callable[[], Awaitable[None]]]] = []
         self._current: dict[str, tuple[float, Release]] = {}
 
     @cached_property
@@ -46,7 +51,10 @@ class Runtime:
         """
         secrets = await self._secrets_if_served(organization, release)
         key = organization, release.digest, complete, None if secrets is None else frozenset(secrets.items())
-        if key not in self._equipment:
+        await self._close_idle()
+        if key in self._equipment:
+            _, equipment = self._equipment[key]
+        else:
             env = self._env if secrets is None else secrets
             hosts = self.hosts if secrets is not None or self._env.get(CONFINED) else None
             try:
@@ -54,8 +62,18 @@ class Runtime:
             except SetupError as error:
                 said = str(error).replace("in the environment or in .env", "with `casework secrets set`")
                 raise (SetupError(said) if hosts else error) from None
-            self._equipment[key] = Equipment(release, setup, env, self._folder, self.reader, hosts)
-        return self._equipment[key]
+            equipment = Equipment(release, setup, env, self._folder, self.reader, hosts)
+            self._closers.append((weakref.ref(equipment), equipment.closer()))
+        self._equipment[key] = time.monotonic(), equipment
+        return equipment
+
+    async def _close_idle(self) -> None:
+        """Every publication and every changed secret makes new equipment, and a server runs for months."""
+        since = time.monotonic() - IDLE_SECONDS
+        self._equipment = {key: kept for key, kept in self._equipment.items() if kept[0] > since}
+        if unused := [pair for pair in self._closers if pair[0]() is None]:
+            self._closers = [pair for pair in self._closers if pair not in unused]
+            await asyncio.gather(*(close() for _, close in unused))
 
     async def _secrets_if_served(self, organization: str, release: Release) -> dict[str, str] | None:
         if (store := self._store) is None:
@@ -77,6 +95,6 @@ class Runtime:
         return release
 
     async def close(self) -> None:
-        await asyncio.gather(*(equipment.close() for equipment in self._equipment.values()))
+        await asyncio.gather(*(close() for _, close in self._closers))
         await self.reader.close()
         await self.scripts.close()

@@ -23,6 +23,9 @@ from casework.tools.tool_search import ToolIndex
 from casework.tools.workspace import Workspace
 from casework.values import Json, JsonObject, dumps
 
+SERVED_CEILINGS = {"memory_mb": 4096, "cpu_seconds": 600, "seconds": 900, "output_bytes": 10_000_000}
+"""An author sets a sandbox's limits, and other organizations share the machine."""
+
 OPEN = ("files", "knowledge", "skills", "tools")
 """The built-ins that are allowed without a policy rule."""
 
@@ -101,6 +104,9 @@ class Toolbox:
         from casework.tools.shell import run_command
 
         workspace, sandbox = self._workspace, self._card.sandbox
+        for name, most in SERVED_CEILINGS.items() if self._leg.equipment.hosts is not None else ():
+            if getattr(sandbox, name) > most:
+                raise ToolError(f"On a server, a card's `sandbox.{name}` can be at most {most:,}.")
         asked = sandbox.network and self._leg.equipment.hosts is None  # no allow-list can hold a shell
         network = asked and isinstance((await self._leg.rules()).on(self._actor, "network"), Allowed)
         files = {path: await workspace.content(path) for path in workspace.paths}

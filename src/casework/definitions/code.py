@@ -29,6 +29,11 @@ class Modules:
             name, line = next(((own[file], line) for file, line in reversed(frames) if file in own), (path, 1))
             raise DefinitionError(f"{name}:{line}: importing it raised {type(error).__name__}: {error}") from None
 
+    def forget(self) -> None:
+        for module in self._loaded.values():
+            if sys.modules.get(module.__name__) is module:
+                del sys.modules[module.__name__]
+
     def _load(self, path: str) -> ModuleType:
         if path in self._loaded:
             return self._loaded[path]

@@ -68,10 +68,11 @@ async def equipped(deployment: Deployment, release: Release) -> AsyncIterator[Eq
     """For validating a release that nobody has approved. It gets no setting, so no error of its can quote a secret."""
     setup = Setup.read(release.settings, {}, complete=False)
     equipment = Equipment(release, setup, {}, deployment.folder, deployment.runtime.reader, AllowedHosts.parse(""))
+    close = equipment.closer()
     try:
         yield equipment
     finally:
-        await equipment.close()
+        await close()
 
 
 async def listings(equipment: Equipment, *, connect: bool = False) -> dict[str, Listing]:

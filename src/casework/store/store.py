@@ -34,6 +34,8 @@ _WRONG_KEY = (
     "or last rotated to. Nothing was changed."
 )
 
+RELEASES_KEPT = 64
+
 Row: TypeAlias = sa.Row[*tuple[Any, ...]]
 
 
@@ -127,7 +129,7 @@ class Store:
 
     async def publish(self, organization: str, release: Release) -> None:
         """Store a release, and make its policy the current one."""
-        self._releases[organization, release.digest] = release
+        self._remember(organization, release.digest, release)
         if await self.current_digest(organization) == release.digest:
             return
 
@@ -161,9 +163,16 @@ class Store:
         def load(connection: sa.Connection) -> Release:
             return Release(self.release_files(connection, organization, digest))
 
-        if (organization, digest) not in self._releases:
-            self._releases.setdefault((organization, digest), await self.db.read(load))
-        return self._releases[organization, digest]
+        release = self._releases.get((organization, digest)) or await self.db.read(load)
+        return self._remember(organization, digest, release)
+
+    def _remember(self, organization: str, digest: str, release: Release) -> Release:
+        """Keeps the releases that were used last."""
+        self._releases.pop((organization, digest), None)
+        self._releases[organization, digest] = release
+        if len(self._releases) > RELEASES_KEPT:
+            del self._releases[next(iter(self._releases))]
+        return release
 
 
 _CURRENT = sa.select(organizations.c.release).where(organizations.c.id == sa.bindparam("id"))
