@@ -124,6 +124,12 @@ def test_an_export_holds_references_to_secrets_and_never_their_values(source):
     assert b"hunter2" not in data
 
 
+def test_an_export_warns_of_a_scenario_that_was_saved_from_a_run(source, tmp_path):
+    source.write("scenarios/saved.yaml", {"release": "sha256:0", "workflow": {"name": "post"}, "expect": ["true"]})
+    [warning] = source("bundle", "export", tmp_path / "out")["warnings"]
+    assert warning.startswith("scenarios/saved.yaml:1: this scenario was saved from a run")
+
+
 def test_an_export_follows_no_link(source, tmp_path):
     (source.folder / "agents/other.md").symlink_to(source.write("../private.md", "Private."))
     assert "agents/other.md is a link" in source("bundle", "export", tmp_path / "out").err
@@ -183,6 +189,7 @@ def test_a_plan_shows_files_authority_code_and_values_and_runs_nothing(source, t
     assert any("writer can now call mail.send" in line and "leads" in line for line in plan["authority"])
     assert "tools/mail.py" in plan["code"]
     assert {value["name"]: value["state"] for value in plan["values"]} == {"token": "missing", "copies": "default"}
+    assert plan["notes"][-1].startswith("No scenario is run")
     assert (plan["done"], target.folder.exists()) == (False, False)
 
 

@@ -11,7 +11,7 @@ from casework.definitions.bundle_mapping import KINDS, Names
 from casework.definitions.bundle_parts import Parts, label
 from casework.definitions.bundle_plan import Consent, Home, Plan, edited, plan_install, plan_removal
 from casework.definitions.credentials import secrets_in
-from casework.definitions.folder import release_of
+from casework.definitions.folder import read_scenarios, release_of
 from casework.definitions.references import warnings
 from casework.definitions.release import Release
 from casework.definitions.settings import Settings
@@ -23,6 +23,7 @@ from casework.service.comparing import Comparison
 from casework.values import JsonObject, canonical, digest
 
 _ADDRESSES = ("url", "base_url", "a2a_url", "reply_url", "api_url")
+_UNTESTED = "No scenario is run for this change, neither the bundle's nor the project's. Run `casework test` after it."
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,17 @@ def exported(files: Mapping[str, bytes], env: Mapping[str, str]) -> tuple[bytes,
     if found := secrets_in(release, files, env):
         raise DefinitionError("\n".join([*found, "Nothing was exported."]))
     bundle = Bundle(key_of(release.settings.name), files).checked()
-    report = {"name": bundle.name, "digest": bundle.digest, "files": sorted(files), "warnings": warnings(release)}
+    saved = [
+        f"{source.at('release')}: this scenario was saved from a run, so the bundle holds that run's content."
+        for scenario, source in read_scenarios(files).values()
+        if scenario.release
+    ]
+    report = {
+        "name": bundle.name,
+        "digest": bundle.digest,
+        "files": sorted(files),
+        "warnings": warnings(release) + saved,
+    }
     return pack(bundle), report | {"setup": list(release.settings.setup)}
 
 
@@ -150,7 +161,7 @@ def _report(plan: Plan, action: str) -> JsonObject:
         **{f"{kind}s": plan.names.get(kind, {}) for kind in KINDS},
         "translated": [],
         "not_translated": [],
-        "notes": plan.notes,
+        "notes": [*plan.notes, *[_UNTESTED] * bool(plan.changes)],
         "problems": plan.problems,
     }
 

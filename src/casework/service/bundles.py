@@ -104,7 +104,7 @@ async def _carry_out(
     proposal = await asyncio.to_thread(propose, await _home(deployment, organization, before.files))
     plan = proposal.plan
     absent = await store.db.read(partial(_absent, organization, proposal))
-    report: JsonObject = {**proposal.report, "notes": plan.notes + absent}
+    report: JsonObject = {**proposal.report, "notes": proposal.report["notes"] + absent}
     try:
         await store.db.read(partial(operator_code.require_installed, release=plan.after))
     except Forbidden as error:
