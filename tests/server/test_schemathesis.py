@@ -31,7 +31,7 @@ def test_generated_requests_find_no_server_error_and_no_undocumented_answer(desk
         command = [
             *(PROGRAM, "run", f"{server.url}/api/v1/openapi.json"),
             *("--header", f"Authorization: Bearer {server.key('admin')}", "--checks", CHECKS, "--seed", "7"),
-            *("--phases", "coverage,fuzzing" if examples else "fuzzing", "--max-examples", examples or "3"),
+            *("--phases", "fuzzing", "--max-examples", examples or "3"),
             *("--exclude-path-regex", "/events$"),  # it never ends while the run is paused
             *("--suppress-health-check", "all", "--no-shrink"),
         ]

@@ -58,12 +58,12 @@ def _case(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
 
 @needs("work")
 async def add_files(
-    deployment: Deployment, acting: Acting, run: str, case: str, paths: Sequence[Path]
+    deployment: Deployment, acting: Acting, run: str, case: str, files: Sequence[Path]
 ) -> tuple[str, list[str]]:
     """Start a new revision of one case. Gives the run's id and the files that were new to the case."""
     store = deployment.store
     stream = await store.db.read(lambda c: store.stream(c, find_case(c, store, acting, run, case)))
-    sealed = [(name, len(data), await blobs.seal(store, stream, data)) for name, data in attaching.contents(paths)]
+    sealed = [(name, len(data), await blobs.seal(store, stream, data)) for name, data in attaching.contents(files)]
     scheduler = await deployment.scheduler()
 
     def work(connection: sa.Connection) -> list[str]:
