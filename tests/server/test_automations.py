@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from casework.definitions.automation import CronAutomation
-from casework.service import automations, cases, inbox, members, signatures, syncing, views
+from casework.service import asks, automations, cases, inbox, members, signatures, syncing, views
 from casework.store.journal import Journal
 from casework.testing import Project, call
 from support import stored
@@ -265,6 +265,11 @@ def test_the_example_chases_an_overdue_request_once_a_person_approves(tmp_path):
         overdue(claims.project)
         [asked] = eventually(lambda: [a for a in server.call(inbox.list_approvals) if "reminder" in a["tool"]])
         assert asked["args"] == {"packet": "37", "document": "itemized bill"} and len(claims.outbox) == 1
+        server.key("admin", "other")
+        server.call(syncing.push_folder, organization="other", force=True)
+        turn = server.call(asks.ask, "chaser", "Chase requests 0 days old.", organization="other")
+        eventually(lambda: server.call(asks.show_answer, turn, organization="other")["answer"])
+        assert not server.wait(Journal.load(server.deployment.store, turn)).state.calls["c1"].receipt.data
         server.call(inbox.decide, asked["id"], "approve")
         eventually(lambda: standing(server, "chase-overdue")["last_run_status"] == "completed")
     request, reminder = sorted(claims.outbox, key=lambda mail: mail["Subject"])

@@ -41,7 +41,8 @@ def receipt_id(opened: Opened, call: str) -> str:
 async def run(journal: Journal, setup: Setup, tool: Offered, args: JsonObject, call: str, key: str) -> Result:
     """Call a tool once, within its deadline. Only what surely did not happen is `failed` for a write."""
     opened, timeout = journal.state.opened, tool.source.definition.timeout_seconds
-    context = ToolContext(opened.case.id if opened.case else None, key, opened.user.name, setup.values, call)
+    case, organization = opened.case.id if opened.case else None, journal.stream.organization
+    context = ToolContext(case, key, opened.user.name, setup.values, call, organization)
     unsure: Outcome = "unknown" if tool.acts and tool.effect == "write" else "failed"
     started, deadline = time.monotonic(), asyncio.timeout(timeout)
     try:

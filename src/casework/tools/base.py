@@ -30,6 +30,8 @@ class ToolContext:
     user: str
     setup: Mapping[str, Json] = field(repr=False)
     call_id: str = ""
+    organization: str = "local"
+    """On a server, organizations share installed code. A tool keeps their state apart by this."""
 
 
 @dataclass(frozen=True)

@@ -29,16 +29,16 @@ def request_document(
     # The model names the provider but never the address, which a document could have planted.
     mail["To"] = Address(" ".join(provider.split()), "records", "providers.example")
     mail["Subject"] = f"Claim packet {' '.join(packet.split())}: please send the {document}"
-    return _send(mail, message, ctx.idempotency_key)
+    return _send(ctx, mail, message)
 
 
 @tool
-def overdue_requests(days: int) -> list[dict[str, str]]:
+def overdue_requests(ctx: ToolContext, days: int) -> list[dict[str, str]]:
     """The requests that went out at least this many days ago, and that have had no reminder."""
     cutoff = datetime.now(UTC) - timedelta(days=days)
     return [
         {"packet": packet, "document": document}
-        for (packet, document), mail in sorted(_unreminded().items())
+        for (packet, document), mail in sorted(_unreminded(ctx).items())
         if mail["Date"].datetime.replace(tzinfo=UTC) <= cutoff
     ]
 
@@ -46,36 +46,41 @@ def overdue_requests(days: int) -> list[dict[str, str]]:
 @tool
 def send_reminder(ctx: ToolContext, packet: str, document: str) -> dict[str, str]:
     """Remind a provider of one request. The reminder goes where the request went, in fixed words."""
-    if (request := _unreminded().get((packet, document))) is None:
+    if (request := _unreminded(ctx).get((packet, document))) is None:
         raise ToolError("No such request is waiting for a reminder.")
     mail = EmailMessage()
     mail["To"], mail["Subject"] = request["To"], f"Reminder: {request['Subject']}"
-    return _send(mail, f"We have not yet received the {document} for this claim. Please send it.", ctx.idempotency_key)
+    return _send(ctx, mail, f"We have not yet received the {document} for this claim. Please send it.")
 
 
 @tool
-def find_request(idempotency_key: str) -> dict[str, str] | None:
+def find_request(ctx: ToolContext, idempotency_key: str) -> dict[str, str] | None:
     """The request that was sent with this key, if one was."""
-    path = _path(idempotency_key)
-    return {"sent": f"outbox/{path.name}"} if path.exists() else None
+    path = _path(ctx, idempotency_key)
+    return {"sent": path.relative_to(OUTBOX.parent).as_posix()} if path.exists() else None
 
 
-def _unreminded() -> dict[tuple[str, str], EmailMessage]:
-    mails = [message_from_bytes(path.read_bytes(), policy=policy.default) for path in OUTBOX.glob("*.eml")]
+def _unreminded(ctx: ToolContext) -> dict[tuple[str, str], EmailMessage]:
+    mails = [message_from_bytes(path.read_bytes(), policy=policy.default) for path in _outbox(ctx).glob("*.eml")]
     subjects = [(found, mail) for mail in mails if (found := SUBJECT.fullmatch(mail["Subject"]))]
     reminded = {(found["packet"], found["document"]) for found, _ in subjects if found["reminder"]}
     return {about: mail for found, mail in subjects if (about := (found["packet"], found["document"])) not in reminded}
 
 
-def _send(mail: EmailMessage, text: str, key: str) -> dict[str, str]:
+def _send(ctx: ToolContext, mail: EmailMessage, text: str) -> dict[str, str]:
     mail["From"], mail["Date"] = "Example Mutual Health <claims@insurer.example>", formatdate()
     mail.set_content(text)
-    path = _path(key)
-    OUTBOX.mkdir(exist_ok=True)
+    path = _path(ctx, ctx.idempotency_key)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.with_suffix(".part").write_bytes(bytes(mail))
     path.with_suffix(".part").replace(path)
-    return {"sent": f"outbox/{path.name}"}
+    return {"sent": path.relative_to(OUTBOX.parent).as_posix()}
 
 
-def _path(key: str) -> Path:
-    return OUTBOX / f"request-{sha256(key.encode()).hexdigest()[:16]}.eml"
+def _outbox(ctx: ToolContext) -> Path:
+    """On a server, every organization that installs the example runs this one file."""
+    return OUTBOX if ctx.organization == "local" else OUTBOX / ctx.organization
+
+
+def _path(ctx: ToolContext, key: str) -> Path:
+    return _outbox(ctx) / f"request-{sha256(key.encode()).hexdigest()[:16]}.eml"
