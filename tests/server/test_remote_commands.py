@@ -1,6 +1,9 @@
 import json
+import os
 import signal
 import socket
+import subprocess
+import sys
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
@@ -141,3 +144,13 @@ def test_serve_takes_a_team_from_its_first_admin_to_a_run_and_stops_cleanly(desk
     assert (started["url"].startswith("http://127.0.0.1:"), ended.code) == (True, 0), ended
     assert "PRIVATE" not in ended.out + ended.err
     assert "did not answer" in project("runs", "list")["error"]
+
+
+def test_chat_works_through_a_server(server):
+    command = [sys.executable, "-m", "casework", "--server", server.url, "chat", "helper"]
+    env = os.environ | {"CASEWORK_API_KEY": server.key("reviewer")}
+
+    chat = subprocess.run(command, input="Hi\nAgain\n", env=env, capture_output=True, text=True)
+
+    assert (chat.returncode, chat.stdout.count("Hello.")) == (0, 2), chat
+    assert len({run["conversation"] for run in server.cli("viewer", "runs", "list").json}) == 1
