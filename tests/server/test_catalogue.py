@@ -7,6 +7,7 @@ from casework.examples.claims import demo
 from casework.service import bundles, catalogue, publishing, secrets
 from casework.testing import Project
 from support.bundled import contents, empty, export, install, mailroom
+from support.published import publish
 from support.served import Served
 
 
@@ -67,7 +68,7 @@ def test_on_a_server_code_comes_only_from_the_operator_and_an_edit_outlives_the_
         assert "admin" in server.cli("publisher", "bundle", "install", "catalogue:starter", organization="second").err
         done(admin("install", "catalogue:starter"))
         ours = files()["agents/responder.md"] + b"Sign as us.\n"
-        server.call(publishing.publish, {"agents/responder.md": ours}, reason="Ours.", organization="second")
+        server.call(publish, {"agents/responder.md": ours}, reason="Ours.", organization="second")
         assert done(admin("install", "catalogue:starter"))["action"] == "none"
         done(admin("remove", "starter"))
 
@@ -105,6 +106,6 @@ def test_on_a_server_values_become_secrets_with_the_install_or_not_at_all(mail, 
 def test_a_plan_that_is_no_longer_the_one_that_was_seen_is_not_carried_out(mail):
     server, file = mail
     plan = server.call(bundles.install, file, plan_only=True)
-    server.call(publishing.publish, {"agents/new.md": b"You are new."}, reason="Meanwhile.")
+    server.call(publish, {"agents/new.md": b"You are new."}, reason="Meanwhile.")
     with pytest.raises(Conflict, match="since the plan was shown"):
         server.call(bundles.install, file, values={"token": "t"}, seen=plan["plan"])

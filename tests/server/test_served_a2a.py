@@ -12,8 +12,8 @@ from a2a.client import ClientConfig, ClientFactory
 from a2a.helpers import get_data_parts, new_data_part, new_raw_part, new_text_part
 from a2a.utils import errors
 
-from casework.service import publishing
 from support.offered import ANSWER, DISHONEST, DRAFT, FALLBACK, HONEST, held, offering, overheard
+from support.published import publish
 from support.served import Served
 
 CARD = "/.well-known/agent-card.json"
@@ -138,7 +138,7 @@ def test_another_organizations_key_sees_nothing(server):
     assert other.get(f"/a2a/agents/assistant{CARD}").status_code == 404
     assert rpc(other, "SendMessage", message=question()).status_code == 404
     server.call(
-        publishing.publish,
+        publish,
         {"casework.yaml": b"format: 1\nmodels: {default: {model: 'openai:gpt-5'}}\n", "agents/assistant.md": CARD_TEXT},
         reason="Their own",
         organization="other",
@@ -150,9 +150,9 @@ def test_another_organizations_key_sees_nothing(server):
 
 def test_an_agent_that_left_the_release_takes_no_question_and_its_tasks_are_still_found(server):
     http = server.http("reviewer")
-    server.call(publishing.publish, {"agents/new.md": CARD_TEXT}, reason="Add it")
+    server.call(publish, {"agents/new.md": CARD_TEXT}, reason="Add it")
     task = rpc(http, "SendMessage", "agents/new", message=question("Recall this.")).json()["result"]["task"]
-    server.call(publishing.publish, {"agents/new.md": None}, reason="Remove it")
+    server.call(publish, {"agents/new.md": None}, reason="Remove it")
 
     assert http.get(f"/a2a/agents/new{CARD}").status_code == 404
     assert "no agent 'new'" in rpc(http, "SendMessage", "agents/new", message=question()).json()["error"]["message"]

@@ -6,8 +6,8 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from casework.service import publishing
 from support.offered import ANSWER, DISHONEST, DRAFT, FALLBACK, HONEST, held, offering, overheard
+from support.published import publish
 from support.served import Served
 
 
@@ -77,9 +77,9 @@ async def test_a_workflow_whose_step_is_blocked_shows_the_fallback_and_no_draft(
 
 async def test_the_tools_follow_the_current_release_and_show_no_instructions(server):
     before = await tools(server)
-    server.call(publishing.publish, {"agents/new.md": b"---\n---\nHelp.\n"}, reason="Add it")
+    server.call(publish, {"agents/new.md": b"---\n---\nHelp.\n"}, reason="Add it")
     during = await tools(server)
-    server.call(publishing.publish, {"agents/new.md": None}, reason="Remove it")
+    server.call(publish, {"agents/new.md": None}, reason="Remove it")
 
     assert set(before) == {"ask_assistant", "ask_clerk", "run_batch", "run_vouch", "get_result", "cancel"}
     assert set(during) - set(before) == {"ask_new"}

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -69,32 +68,6 @@ class Candidate:
 async def current_files(deployment: Deployment, acting: Acting) -> dict[str, bytes]:
     """The release's files and the scenarios."""
     return (await published(deployment, acting.organization)).files
-
-
-@needs("admin")
-async def publish(
-    deployment: Deployment,
-    acting: Acting,
-    changes: Changes,
-    *,
-    reason: str,
-    also: Work[Any] | None = None,
-    base: Mapping[str, bytes] | None = None,
-) -> Release:
-    """Change the files at once, with no draft, second person or scenario: those are for the caller to require.
-
-    Raises Conflict if one of these files is no longer as in `base`, the files that the changes were made from.
-    """
-    for _ in range(ATTEMPTS):
-        before = await published(deployment, acting.organization)
-        base = before.files if base is None else base
-        if differences(base, before.files) & changes.keys():
-            break
-        candidate = await prepare(deployment, acting, before, changes)
-        with suppress(Overtaken):
-            await commit(deployment, acting, candidate, reason=reason, also=also)
-            return candidate.release
-    raise Overtaken
 
 
 async def published(deployment: Deployment, organization: str) -> Published:
