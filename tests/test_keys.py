@@ -35,7 +35,7 @@ def test_a_new_key_needs_no_project(project):
 
 @both
 def test_after_a_rotation_only_the_new_key_opens_the_database_and_a_paused_run_goes_on(paused, project, monkeypatch):
-    monkeypatch.setattr("casework.service.keys.PAGE", 2)
+    monkeypatch.setattr("casework.service.records.keys.PAGE", 2)
     signer = project("keys", "show")["signer"]
     old = project.env.get("CASEWORK_KEY") or (project.folder / ".casework/casework.key").read_text()
     project.env["CASEWORK_KEY"] = old
@@ -70,7 +70,7 @@ def test_with_a_key_file_a_rotation_makes_the_key_and_keeps_the_old_one_for_back
 CRASH = """
 import os, sys
 from casework.cli.app import run
-from casework.service import keys
+from casework.service.records import keys
 from casework.store import store
 
 module, name = {"keys": keys, "store": store}[sys.argv[1]], sys.argv[2]

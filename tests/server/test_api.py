@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from casework.service import audit, views
+from casework.service import views
+from casework.service.records import audit
 from support.served import Served, gate, settled, start
 
 

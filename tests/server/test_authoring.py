@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 import yaml
 
-from casework.service import secrets
+from casework.service.identity import secrets
 from casework.store import audit
 from support.desk import ALLOW, ASK_FIRST
 from support.team import ASKS, CARD, serve

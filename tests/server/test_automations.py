@@ -9,7 +9,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from casework.definitions.automation import CronAutomation
-from casework.service import asks, automations, cases, inbox, members, signatures, syncing, views
+from casework.service import asks, cases, inbox, views
+from casework.service.authoring import syncing
+from casework.service.automation import automations, signatures
+from casework.service.identity import members
 from casework.store.journal import Journal
 from casework.testing import Project, call
 from support import stored

@@ -4,7 +4,9 @@ import pytest
 
 from casework.errors import Conflict
 from casework.examples.claims import demo
-from casework.service import bundles, catalogue, publishing, secrets
+from casework.service.authoring import publishing
+from casework.service.bundling import bundles, catalogue
+from casework.service.identity import secrets
 from casework.testing import Project
 from support.bundled import contents, empty, export, install, mailroom
 from support.published import publish

@@ -18,8 +18,8 @@ from casework.definitions.folder import read_folder
 from casework.errors import Forbidden, SetupError
 from casework.hosts import AllowedHosts, HostRefused, _is_public
 from casework.models.messages import Misconfigured, ModelRequest, UserMessage
-from casework.service import members, operator_code, secrets
 from casework.service.deployment import Deployment
+from casework.service.identity import members, operator_code, secrets
 from casework.service.project import validate
 from casework.store.server_tables.identity import installed_code
 from casework.testing import call

@@ -2,7 +2,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
-from casework.service import cases, inbox, members
+from casework.service import cases, inbox
+from casework.service.identity import members
 from casework.testing import call
 from support.desk import ALLOW, ASK_FIRST
 from support.served import Served, gate, settled, start

@@ -6,7 +6,7 @@ import io
 import pytest
 
 from casework.errors import Conflict
-from casework.service import members, secrets
+from casework.service.identity import members, secrets
 from support.people import OPERATOR, PASSWORD, People
 
 

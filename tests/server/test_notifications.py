@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from casework.errors import CaseworkError, SetupError
-from casework.service import inbox, notifications, notifier, runs, views
+from casework.service import inbox, runs, views
+from casework.service.automation import notifications, notifier
 from support import stored
 from support.desk import eventually
 from support.hooks import declared, serving, standing

@@ -12,7 +12,7 @@ from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from casework.errors import SetupError
-from casework.service import members
+from casework.service.identity import members
 from support.http_server import HttpServer, Reply
 from support.people import BASE, OPERATOR, People
 

@@ -5,7 +5,7 @@ import pytest
 
 from casework.definitions.folder import pick
 from casework.errors import UsageError
-from casework.service.checkout import Checkout, Remote
+from casework.service.authoring.checkout import Checkout, Remote
 from casework.testing import Project
 from support.team import ASKS, CARD, serve
 

@@ -235,14 +235,14 @@ STEPS = {
 
 def test_every_use_case_names_the_right_that_it_needs():
     unguarded = set()
-    for found in pkgutil.iter_modules(service.__path__):
-        module = importlib.import_module(f"casework.service.{found.name}")
+    for found in pkgutil.walk_packages(service.__path__, "casework.service."):
+        module = importlib.import_module(found.name)
         for name, function in inspect.getmembers(module, inspect.isfunction):
             own = function.__module__ == module.__name__ and not name.startswith("_")
             parameters = inspect.signature(function).parameters
             # One that is handed a connection is part of a use case's transaction, which no front door can open.
             if own and "acting" in parameters and "connection" not in parameters and not hasattr(function, "right"):
-                unguarded.add(f"{found.name}.{name}")
+                unguarded.add(f"{found.name.rpartition('.')[2]}.{name}")
 
     assert unguarded - STEPS == set()
     assert [each.path for each in OPERATIONS if each.use_case.right == "operate"] == []

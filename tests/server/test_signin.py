@@ -8,7 +8,7 @@ import time
 import pytest
 from argon2 import PasswordHasher
 
-from casework.service import members, signin, throttle
+from casework.service.identity import members, signin, throttle
 from casework.store.server_tables.identity import attempts, tokens
 from support.people import OPERATOR, PASSWORD, People
 from support.served import Served

@@ -3,7 +3,7 @@
 import zipfile
 
 from casework.definitions.folder import read_folder
-from casework.service import bundle_folder
+from casework.service.bundling import bundle_folder
 from casework.service.project import write_lock
 from casework.testing import Project
 

@@ -7,7 +7,8 @@ import time
 import uuid
 from contextlib import contextmanager
 
-from casework.service import automations, secrets
+from casework.service.automation import automations
+from casework.service.identity import secrets
 from support.served import Served
 
 

@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 import httpx2
 
 from casework.server.app import create_app
-from casework.service import members, signin
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
+from casework.service.identity import members, signin
 from casework.store import audit
 
 OPERATOR = Acting.local_admin()

@@ -1,6 +1,6 @@
 """Changes a served organization's files at once, for tests that are not about drafts and reviews."""
 
-from casework.service import publishing
+from casework.service.authoring import publishing
 
 
 async def publish(deployment, acting, changes, *, reason):

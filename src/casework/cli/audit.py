@@ -40,7 +40,7 @@ def verify(
     ] = None,
 ) -> None:
     """Verify everything that is stored, or one exported file."""
-    from casework.service import audit, audit_export
+    from casework.service.records import audit, audit_export
 
     invocation = Invocation.of(context)
     if (signer is not None and not file) or (against and file):
@@ -77,7 +77,7 @@ def _verified_store(shown: Shown) -> None:
 def log(context: typer.Context) -> None:
     """Show who viewed, changed, revealed, exported, held, purged, backed up or rotated what."""
     from casework.cli.display import arguments, brief, table
-    from casework.service import audit
+    from casework.service.records import audit
 
     def show(trail: list[Shown]) -> None:
         rows = [(each["at"], each["by"], each["action"], brief(arguments(each["about"]), 300)) for each in trail]
@@ -90,7 +90,7 @@ def log(context: typer.Context) -> None:
 @app.command()
 def export(context: typer.Context, run: Run, to: To, case: Case = None) -> None:
     """Write a case's or a run's record as a signed zip, with a readable account inside."""
-    from casework.service import audit_export
+    from casework.service.records import audit_export
 
     invocation = Invocation.of(context)
     invocation.show(
@@ -120,7 +120,7 @@ def hold(
     reference: Annotated[str | None, typer.Option(help="A matter's number, kept in the audit log for good.")] = None,
 ) -> None:
     """Put a run or a case under legal hold, so that no purge reaches it."""
-    from casework.service import retention
+    from casework.service.records import retention
 
     invocation = Invocation.of(context)
     held = invocation.use(retention.hold, run, case, held=True, reference=reference)
@@ -130,7 +130,7 @@ def hold(
 @app.command()
 def release(context: typer.Context, run: Run, case: Case = None) -> None:
     """Release a legal hold."""
-    from casework.service import retention
+    from casework.service.records import retention
 
     invocation = Invocation.of(context)
     released = invocation.use(retention.hold, run, case, held=False)
@@ -140,7 +140,7 @@ def release(context: typer.Context, run: Run, case: Case = None) -> None:
 @app.command()
 def holds(context: typer.Context) -> None:
     """List the legal holds."""
-    from casework.service import retention
+    from casework.service.records import retention
 
     invocation = Invocation.of(context)
     invocation.show(
@@ -163,7 +163,7 @@ def purge(
     With none of them named, it only removes what interrupted intakes and purges left behind.
     """
     from casework.definitions.base import seconds
-    from casework.service import retention
+    from casework.service.records import retention
 
     if (case is not None and run is None) or (run is not None and older_than is not None):
         raise UsageError("Use `audit purge RUN [--case CASE]` or `audit purge --older-than AGE`.")
@@ -199,7 +199,7 @@ def _purged(shown: Shown) -> None:
 @app.command()
 def backup(context: typer.Context, to: To) -> None:
     """Copy a SQLite database safely, even while it is in use."""
-    from casework.service.backup import back_up
+    from casework.service.records.backup import back_up
 
     invocation = Invocation.of(context)
     invocation.show(
@@ -211,7 +211,7 @@ def backup(context: typer.Context, to: To) -> None:
 @keys.command()
 def new(context: typer.Context) -> None:
     """Print a new key, for CASEWORK_KEY or CASEWORK_NEW_KEY."""
-    from casework.service import keys
+    from casework.service.records import keys
 
     Invocation.of(context).show(keys.new(), lambda shown: print(shown["key"]))
 
@@ -219,7 +219,7 @@ def new(context: typer.Context) -> None:
 @keys.command()
 def show(context: typer.Context) -> None:
     """Print the fingerprint that exports are signed under. It is no secret."""
-    from casework.service import keys
+    from casework.service.records import keys
 
     invocation = Invocation.of(context)
     invocation.show(
@@ -234,7 +234,7 @@ def show(context: typer.Context) -> None:
 @keys.command()
 def rotate(context: typer.Context) -> None:
     """Move to the key in CASEWORK_NEW_KEY or, with a key file, to a new one. Stop the workers first."""
-    from casework.service import keys
+    from casework.service.records import keys
 
     def show(shown: Shown) -> None:
         _say(f"Rewrapped {shown['rewrapped']:,} keys.")

@@ -13,7 +13,7 @@ from casework.errors import CaseworkError, UsageError
 from casework.values import JsonObject
 
 if TYPE_CHECKING:
-    from casework.service.checkout import Checkout
+    from casework.service.authoring.checkout import Checkout
 
 app = typer.Typer()
 drafting = typer.Typer(help="Test, review and publish changes to a served organization.", no_args_is_help=True)
@@ -35,7 +35,7 @@ def push(
     """Send the folder's changes to a server as drafts. With no server, install its code and publish it."""
     from casework.cli.display import count, say
     from casework.definitions import folder
-    from casework.service import syncing
+    from casework.service.authoring import syncing
 
     invocation = Invocation.of(context)
     folder.require_project(invocation.folder)
@@ -92,8 +92,8 @@ def pull(
 
 
 async def _checkout(invocation: Invocation, place: Place, *, contents: bool) -> "Checkout":
-    from casework.service import syncing
-    from casework.service.checkout import Checkout, Remote
+    from casework.service.authoring import syncing
+    from casework.service.authoring.checkout import Checkout, Remote
 
     with tempfile.TemporaryDirectory(prefix="casework-") as temporary:
         await invocation.call(place, syncing.download, to=(file := Path(temporary, "project.json")), contents=contents)
@@ -106,8 +106,8 @@ async def _checkout(invocation: Invocation, place: Place, *, contents: bool) -> 
 @drafting.command("list")
 def list_drafts(context: typer.Context) -> None:
     """List the drafts."""
-    from casework.service import drafts
     from casework.service.access import MAX_PAGE
+    from casework.service.authoring import drafts
 
     invocation = Invocation.of(context)
     found: list[JsonObject] = []
@@ -124,7 +124,7 @@ def show_file(
 ) -> None:
     """Print a file's draft or, if it has none, the published file."""
     from casework.cli.display import printable
-    from casework.service import drafts
+    from casework.service.authoring import drafts
 
     def show(file: JsonObject) -> None:
         chosen = (None if published else file["draft"]) or file["published"] or {}
@@ -149,7 +149,7 @@ def test(
     """Run the scenarios with these drafts, or all of them, on top of what is published."""
     from casework.cli.display import say
     from casework.cli.scenarios import lines
-    from casework.service import reviews
+    from casework.service.authoring import reviews
 
     def show(results: list[JsonObject]) -> None:
         for line, style in (line for result in results for line in lines(result)):
@@ -164,7 +164,7 @@ def test(
 @drafting.command()
 def submit(context: typer.Context, paths: SomePaths = None) -> None:
     """Ask for a review of these drafts, or of all that you have edited."""
-    from casework.service import drafts
+    from casework.service.authoring import drafts
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(drafts.submit, paths or []), _drafts)
@@ -174,7 +174,7 @@ def submit(context: typer.Context, paths: SomePaths = None) -> None:
 def discard(context: typer.Context, paths: Paths) -> None:
     """Throw drafts away."""
     from casework.cli.display import count, say
-    from casework.service import drafts
+    from casework.service.authoring import drafts
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(drafts.discard, paths), lambda gone: say(f"Discarded {count(len(gone), 'draft')}."))
@@ -186,7 +186,7 @@ def review(context: typer.Context, paths: SomePaths = None) -> None:
     import shlex
 
     from casework.cli.display import say
-    from casework.service import reviews
+    from casework.service.authoring import reviews
 
     def show(found: JsonObject) -> None:
         for draft in found["drafts"]:
@@ -208,7 +208,7 @@ def review(context: typer.Context, paths: SomePaths = None) -> None:
 @drafting.command("return")
 def send_back(context: typer.Context, paths: Paths, reason: Reason) -> None:
     """Send submitted drafts back to their authors."""
-    from casework.service import drafts
+    from casework.service.authoring import drafts
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(drafts.send_back, paths, reason), _drafts)
@@ -223,7 +223,7 @@ def publish(
     reason: Reason = "",
 ) -> None:
     """Publish reviewed drafts together, if every scenario passes."""
-    from casework.service import reviews
+    from casework.service.authoring import reviews
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(reviews.publish, seen, paths or [], pin=pin, reason=reason), _published)
@@ -238,7 +238,7 @@ def rules(
 ) -> None:
     """Show or set whether publishing needs a second person."""
     from casework.cli.display import say
-    from casework.service import reviews
+    from casework.service.authoring import reviews
 
     invocation = Invocation.of(context)
     now = (
@@ -252,7 +252,7 @@ def rules(
 def list_releases(context: typer.Context, limit: Annotated[int, typer.Option(min=1, max=1000)] = 50) -> None:
     """List the publications, newest first."""
     from casework.cli.display import brief, table
-    from casework.service import releases
+    from casework.service.authoring import releases
 
     def cells(entry: JsonObject) -> tuple[object, ...]:
         return entry["number"], entry["at"], entry["by"], brief(", ".join(entry["files"])), _why(entry)
@@ -266,7 +266,7 @@ def list_releases(context: typer.Context, limit: Annotated[int, typer.Option(min
 def show_release(context: typer.Context, number: int) -> None:
     """Show what a publication changed."""
     from casework.cli.display import say
-    from casework.service import releases
+    from casework.service.authoring import releases
 
     def show(entry: JsonObject) -> None:
         say(
@@ -293,7 +293,7 @@ def rollback(
 ) -> None:
     """Put the files, or only these, back as they were at a publication."""
     from casework.cli.display import say
-    from casework.service import releases
+    from casework.service.authoring import releases
 
     invocation = Invocation.of(context)
     newest = current or max((entry["number"] for entry in invocation.use(releases.list_releases, limit=1)), default=0)

@@ -19,7 +19,7 @@ def list_automations(
 ) -> None:
     """Show when each last fired, when it will next, and what failed."""
     from casework.cli.display import say, table
-    from casework.service.automations import list_automations
+    from casework.service.automation.automations import list_automations
 
     def show(listed: list[dict[str, Any]]) -> None:
         if not listed:

@@ -43,11 +43,11 @@ def export(context: typer.Context, file: Path) -> None:
     if to.is_dir():
         raise UsageError(f"{file} is a folder. Name the file to write.")
     if invocation.server:
-        from casework.service import bundles
+        from casework.service.bundling import bundles
 
         report = invocation.use(bundles.export, to)
     else:
-        from casework.service import bundle_folder
+        from casework.service.bundling import bundle_folder
 
         report = bundle_folder.export(invocation.folder, invocation.env, to)
 
@@ -83,8 +83,8 @@ def install(
 ) -> None:
     """Install or upgrade a bundle, all or nothing, after showing the plan."""
     from casework.definitions.bundle_plan import Consent
-    from casework.service import bundle_folder
-    from casework.service.bundle_plans import Request
+    from casework.service.bundling import bundle_folder
+    from casework.service.bundling.bundle_plans import Request
 
     invocation = Invocation.of(context)
     file, entry = _source(invocation, source)
@@ -93,7 +93,7 @@ def install(
 
     def attempt(**manner: Any) -> Report:
         if invocation.server:
-            from casework.service import bundles
+            from casework.service.bundling import bundles
 
             given = (file, entry, name, values, groups, models, users, loosen, discard_edits)
             return invocation.use(bundles.install, *given, **manner)
@@ -115,13 +115,13 @@ def remove(
 ) -> None:
     """Remove what a bundle installed, less what was edited and what other definitions need."""
     from casework.definitions.bundle_plan import Consent
-    from casework.service import bundle_folder
+    from casework.service.bundling import bundle_folder
 
     invocation = Invocation.of(context)
 
     def attempt(**manner: Any) -> Report:
         if invocation.server:
-            from casework.service import bundles
+            from casework.service.bundling import bundles
 
             return invocation.use(bundles.remove, name, loosen, discard_edits, **manner)
         return bundle_folder.remove(invocation.folder, name, Consent(loosen, discard_edits), **manner)
@@ -133,7 +133,7 @@ def remove(
 def list_installed(context: typer.Context) -> None:
     """List the installed bundles, with their origins and what has been edited."""
     from casework.cli.display import say, table
-    from casework.service import bundle_folder, bundles
+    from casework.service.bundling import bundle_folder, bundles
 
     def show(rows: list[Report]) -> None:
         cells = [(r["name"], r["status"], r["origin"], "\n".join(e["part"] for e in r["edited"])) for r in rows]
@@ -150,7 +150,7 @@ def list_installed(context: typer.Context) -> None:
 def list_catalogue(context: typer.Context) -> None:
     """List the bundles that come with Casework. Install one as catalogue:NAME."""
     from casework.cli.display import table
-    from casework.service import catalogue
+    from casework.service.bundling import catalogue
 
     invocation = Invocation.of(context)
     invocation.show(
@@ -163,7 +163,7 @@ def list_catalogue(context: typer.Context) -> None:
 def install_code(context: typer.Context, source: Source) -> None:
     """For the operator, with no server: let every organization run a bundle's Python and commands."""
     from casework.cli.display import say
-    from casework.service import catalogue
+    from casework.service.bundling import catalogue
 
     invocation = Invocation.of(context)
     invocation.show(
@@ -173,7 +173,7 @@ def install_code(context: typer.Context, source: Source) -> None:
 
 
 def _source(invocation: Invocation, source: str) -> tuple[Path | None, str | None]:
-    from casework.service.catalogue import PREFIX
+    from casework.service.bundling.catalogue import PREFIX
 
     return (None, source.removeprefix(PREFIX)) if source.startswith(PREFIX) else (invocation.path(Path(source)), None)
 

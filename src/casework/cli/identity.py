@@ -80,7 +80,7 @@ def _hidden(prompt: str) -> str:
 @app.command()
 def whoami(context: typer.Context) -> None:
     """Show who you are acting as."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     me = invocation.use(members.whoami)
@@ -138,7 +138,7 @@ def add_user(
     subject: Subject = None,
 ) -> None:
     """Add a user. An organization's first user makes it a served one, which is confined."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     user = invocation.use(members.add_user, name, _listed(role) or [], _listed(group) or [], email, subject)
@@ -171,7 +171,7 @@ def enable(context: typer.Context, name: Name) -> None:
 
 
 def _change(context: typer.Context, name: str, **changes: Any) -> None:
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     user = invocation.use(members.change_user, name, **changes)
@@ -181,7 +181,7 @@ def _change(context: typer.Context, name: str, **changes: Any) -> None:
 @users.command("list")
 def list_users(context: typer.Context) -> None:
     """List the users."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     _table(invocation, _every(invocation, members.list_users), ("name", "roles", "groups", "email", "disabled"))
@@ -190,7 +190,7 @@ def list_users(context: typer.Context) -> None:
 @users.command()
 def invite(context: typer.Context, name: Name) -> None:
     """Make a one-time link at which a user sets a password, or replaces a forgotten one."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     made = invocation.use(members.invite, name)
@@ -210,7 +210,7 @@ def create_key(
     label: Annotated[str, typer.Option(help="What it is for.")] = "",
 ) -> None:
     """Make an API key. It is shown this once."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     made = invocation.use(members.create_key, user, label)
@@ -220,7 +220,7 @@ def create_key(
 @api_keys.command("list")
 def list_keys(context: typer.Context) -> None:
     """List your API keys or, for an admin, everyone's."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     _table(invocation, _every(invocation, members.list_keys), ("id", "user", "label", "created_at"))
@@ -229,7 +229,7 @@ def list_keys(context: typer.Context) -> None:
 @api_keys.command("revoke")
 def revoke_key(context: typer.Context, key: Annotated[str, typer.Argument(metavar="ID")]) -> None:
     """End an API key at once."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     _say(invocation, invocation.use(members.revoke_key, key), f"Revoked {key}.")
@@ -238,7 +238,7 @@ def revoke_key(context: typer.Context, key: Annotated[str, typer.Argument(metava
 @secrets.command("set")
 def set_secret(context: typer.Context, name: Name) -> None:
     """Set a secret, such as ANTHROPIC_API_KEY or CASEWORK_SETUP_PORTAL_TOKEN, from a prompt or standard input."""
-    from casework.service import secrets
+    from casework.service.identity import secrets
 
     invocation = Invocation.of(context)
     secrets.check_name(name)
@@ -248,7 +248,7 @@ def set_secret(context: typer.Context, name: Name) -> None:
 @secrets.command("list")
 def list_secrets(context: typer.Context) -> None:
     """List the secrets' names. No command shows a value."""
-    from casework.service import secrets
+    from casework.service.identity import secrets
 
     invocation = Invocation.of(context)
     _table(invocation, _every(invocation, secrets.list_secrets), ("name", "updated_at"))
@@ -257,7 +257,7 @@ def list_secrets(context: typer.Context) -> None:
 @secrets.command("remove")
 def remove_secret(context: typer.Context, name: Name) -> None:
     """Remove a secret."""
-    from casework.service import secrets
+    from casework.service.identity import secrets
 
     invocation = Invocation.of(context)
     _say(invocation, invocation.use(secrets.remove_secret, name), f"Removed {name}.")
@@ -266,7 +266,7 @@ def remove_secret(context: typer.Context, name: Name) -> None:
 @organizations.command("create")
 def create_organization(context: typer.Context, name: Name) -> None:
     """Make an organization."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     made = invocation.use(members.create_organization, name)
@@ -276,7 +276,7 @@ def create_organization(context: typer.Context, name: Name) -> None:
 @organizations.command("list")
 def list_organizations(context: typer.Context) -> None:
     """List the organizations."""
-    from casework.service import members
+    from casework.service.identity import members
 
     invocation = Invocation.of(context)
     _table(invocation, invocation.use(members.list_organizations), ("name", "users"))
@@ -285,7 +285,7 @@ def list_organizations(context: typer.Context) -> None:
 @code.command("install")
 def install_code(context: typer.Context) -> None:
     """Let every organization run this folder's Python and MCP commands, exactly as they now are. Read them first."""
-    from casework.service import operator_code
+    from casework.service.identity import operator_code
 
     invocation = Invocation.of(context)
     done = invocation.use(operator_code.install_folder)

@@ -32,7 +32,9 @@ async def _equipment(invocation: Invocation) -> AsyncIterator["Equipment"]:
 def validate(context: typer.Context) -> None:
     """Check the project, and show what each agent may do, must ask for, and is denied."""
     from casework.cli.display import say, table
-    from casework.service import project, reviews, scenarios
+    from casework.service import project
+    from casework.service.authoring import reviews
+    from casework.service.rehearsal import scenarios
 
     invocation = Invocation.of(context)
 
@@ -105,7 +107,8 @@ def list_tools(
 ) -> None:
     """List every tool with its classification, and the server's own hint as a suggestion."""
     from casework.cli.display import table
-    from casework.service import project, reviews
+    from casework.service import project
+    from casework.service.authoring import reviews
 
     invocation = Invocation.of(context)
 

@@ -117,7 +117,7 @@ def export(
 ) -> None:
     """Write a row for each case, with its outcome, findings, cost and error."""
     from casework.cli.display import count, say
-    from casework.service import exports
+    from casework.service.records import exports
 
     def show(written: dict[str, Any]) -> None:
         say(f"Wrote {count(written['cases'], 'case')} to {to}.")

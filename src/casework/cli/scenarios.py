@@ -29,7 +29,8 @@ def test(
     """Run the project's scenarios. No write is ever sent."""
     from casework.cli import display
     from casework.cli.junit import report
-    from casework.service import reviews, scenarios
+    from casework.service.authoring import reviews
+    from casework.service.rehearsal import scenarios
 
     invocation, console = Invocation.of(context), display.console()
     target = junit and invocation.started_in / junit
@@ -75,7 +76,7 @@ def save(
 ) -> None:
     """Save a run or a case as scenarios/NAME.yaml, with its inputs, tool results and replies."""
     from casework.cli.display import count, say
-    from casework.service import recording
+    from casework.service.rehearsal import recording
 
     def show(saved: JsonObject) -> None:
         inputs = f", with {count(len(saved['files']), 'input file')} beside it" if saved["files"] else ""

@@ -23,8 +23,9 @@ def serve(
     from casework.definitions.folder import require_project
     from casework.server.app import create_app
     from casework.server.running import Workerless, listen, serving, url_of
-    from casework.service import hosting, members, signin
+    from casework.service import hosting
     from casework.service.deployment import Deployment
+    from casework.service.identity import members, signin
 
     invocation, screen = Invocation.of(context), sys.stdout
     invocation.env.setdefault("CASEWORK_LOG", "info")

@@ -3,8 +3,8 @@
 from starlette.requests import HTTPConnection
 
 from casework.errors import NotSignedIn
-from casework.service import signin
 from casework.service.access import Acting
+from casework.service.identity import signin
 
 DEPLOYMENT = "casework.deployment"
 """In every request's scope, so that a mounted application finds it too."""

@@ -4,7 +4,7 @@ from fastapi import FastAPI, Request
 from starlette.responses import Response
 
 from casework.server.problems import json_response
-from casework.service import channels, deliveries
+from casework.service.automation import channels, deliveries
 from casework.service.deployment import Deployment
 
 

@@ -15,8 +15,8 @@ from starlette.responses import RedirectResponse, Response
 from casework.definitions.base import KEY
 from casework.errors import CaseworkError, NotSignedIn, SetupError, Tampered, UsageError
 from casework.server import signin_pages as pages
-from casework.service import signin
 from casework.service.deployment import Deployment
+from casework.service.identity import signin
 from casework.store.keys import Cipher
 from casework.store.store import LOCAL
 from casework.values import JsonObject

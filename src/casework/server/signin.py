@@ -10,8 +10,8 @@ from starlette.responses import Response
 from casework.errors import CaseworkError, UsageError
 from casework.server import signin_pages as pages
 from casework.server.problems import json_response
-from casework.service import signin
 from casework.service.deployment import Deployment
+from casework.service.identity import signin
 from casework.store.store import LOCAL
 
 Field = Annotated[str, Form()]

@@ -6,7 +6,7 @@ from starlette.responses import HTMLResponse
 
 from casework.api import wire
 from casework.errors import CaseworkError
-from casework.service.signin import MAX_PASSWORD, MIN_PASSWORD
+from casework.service.identity.signin import MAX_PASSWORD, MIN_PASSWORD
 from casework.values import JsonObject
 
 PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}

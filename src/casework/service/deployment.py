@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from casework.agents.runtime import Runtime
     from casework.orchestration.queue import Queue
     from casework.orchestration.worker import Worker
-    from casework.service.duties import Duties
+    from casework.service.automation.duties import Duties
 
 
 class Deployment:
@@ -61,7 +61,7 @@ class Deployment:
                 timing = Timing(lease, orphan_seconds=_seconds(self.env, "CASEWORK_ORPHAN_SECONDS", 7 * 86400))
                 self.worker = Worker(scheduler, self._queue, self.runtime, timing)
                 if standing:
-                    from casework.service.duties import Duties
+                    from casework.service.automation.duties import Duties
 
                     self._duties = Duties(self, self._queue, _seconds(self.env, "CASEWORK_NOTIFY_SECONDS", 300))
                 await self.worker.start(standing=standing)

@@ -3,9 +3,10 @@
 from functools import partial
 
 from casework.errors import NotFound
-from casework.service import members, syncing
 from casework.service.access import Acting, needs
+from casework.service.authoring import syncing
 from casework.service.deployment import Deployment
+from casework.service.identity import members
 from casework.store.tables import organizations
 
 

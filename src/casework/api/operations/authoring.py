@@ -1,7 +1,8 @@
 """Drafts, reviews and releases."""
 
 from casework.api.operation import Operation
-from casework.service import drafts, recording, releases, reviews, syncing
+from casework.service.authoring import drafts, releases, reviews, syncing
+from casework.service.rehearsal import recording
 
 OPERATIONS: list[Operation] = [
     Operation("GET", "/files", drafts.list_files),

@@ -1,7 +1,7 @@
 """Bundles and the catalogue."""
 
 from casework.api.operation import Operation
-from casework.service import bundles, catalogue
+from casework.service.bundling import bundles, catalogue
 
 OPERATIONS = [
     Operation("GET", "/bundle", bundles.export),

@@ -1,7 +1,7 @@
 """People, groups, keys and secrets."""
 
 from casework.api.operation import Operation
-from casework.service import members, secrets
+from casework.service.identity import members, secrets
 
 OPERATIONS: list[Operation] = [
     Operation("GET", "/whoami", members.whoami),

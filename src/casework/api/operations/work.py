@@ -2,7 +2,8 @@
 
 from casework.api import shapes
 from casework.api.operation import Operation
-from casework.service import asks, audit, audit_export, cases, exports, inbox, keys, retention, runs, views, watching
+from casework.service import asks, cases, inbox, runs, views, watching
+from casework.service.records import audit, audit_export, exports, keys, retention
 
 OPERATIONS: list[Operation] = [
     Operation("POST", "/runs", runs.start, hidden=("script",), gives=("run",), shape=shapes.Started),

@@ -1,0 +1,1 @@
+"""Drafts, reviews and publishing, and moving a folder to and from a server."""

@@ -1,0 +1,89 @@
+"""The history of what was published, and going back in it."""
+
+import asyncio
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from casework.definitions import folder
+from casework.errors import Conflict, NotFound
+from casework.service import views
+from casework.service.access import Acting, needs
+from casework.service.authoring import comparing, publishing, reviews
+from casework.service.authoring.drafts import checked_reason, page
+from casework.service.authoring.history import History, differences
+from casework.service.deployment import Deployment
+from casework.values import JsonObject
+
+
+@needs("view")
+async def list_releases(deployment: Deployment, acting: Acting, limit: int = 100, offset: int = 0) -> list[JsonObject]:
+    """Every publication, newest first: who made it, why, and which files it changed."""
+    page(limit, offset)
+    store = deployment.store
+    entries = await store.db.read(lambda c: History(c, store, acting.organization).entries(limit, offset))
+    return [_shown(entry) for entry in entries]
+
+
+@needs("view")
+async def show(deployment: Deployment, acting: Acting, number: int) -> JsonObject:
+    """One publication, with the diff of each file that it changed."""
+
+    def read(connection: sa.Connection) -> tuple[JsonObject, dict[str, bytes], dict[str, bytes]]:
+        history = History(connection, deployment.store, acting.organization)
+        entry = history.entry(number)
+        before = history.files(history.snapshot(number - 1), entry["files"]) if number > 1 else {}
+        return entry, before, history.files(history.snapshot(number), entry["files"])
+
+    entry, old, new = await deployment.store.db.read(read)
+    diffs = await asyncio.to_thread(lambda: {p: comparing.diff(p, old.get(p), new.get(p)) for p in entry["files"]})
+    return _shown(entry) | {"diffs": diffs}
+
+
+@needs("publish")
+async def roll_back(
+    deployment: Deployment,
+    acting: Acting,
+    number: int,
+    current: int,
+    paths: Sequence[str] = (),
+    reason: str = "",
+    dry_run: bool = False,
+) -> JsonObject:
+    """Publish again the files as they were at a publication: all of them, or those at `paths`.
+
+    `current` is the newest publication that the caller knows of, so that none is undone unseen.
+    """
+    reason, wanted = checked_reason(reason), {path.rstrip("/") for path in paths}
+
+    def read(connection: sa.Connection) -> dict[str, bytes]:
+        history = History(connection, deployment.store, acting.organization)
+        return history.files(history.snapshot(number))
+
+    then, before = await deployment.store.db.read(read), await publishing.published(deployment, acting.organization)
+    if before.snapshot.number != current:
+        raise Conflict(f"The newest publication is {before.snapshot.number}, not {current}. Look at the history again.")
+    changes = {
+        path: then.get(path)
+        for path in differences(before.files, then)
+        if not wanted or not wanted.isdisjoint((path, *folder.folders_of(path)))
+    }
+    if not changes:
+        raise NotFound(f"Nothing there differs from publication {number}.")
+    candidate = await publishing.prepare(deployment, acting, before, changes)
+    publishing.require_allowed(acting, candidate)
+    result = {
+        "release": candidate.release.digest,
+        "files": candidate.changed,
+        "authority": await reviews.consequences(deployment, candidate),
+        "scenarios": comparing.scenario_changes(before.files, candidate.files),
+    }
+    if dry_run:
+        return result | {"number": None}
+    if candidate.files != then:  # a mixture that has never been published
+        await reviews.require_passing(deployment, acting, candidate)
+    return result | {"number": await publishing.commit(deployment, acting, candidate, reason=reason, restores=number)}
+
+
+def _shown(entry: JsonObject) -> JsonObject:
+    return entry | {"at": views.timestamp(entry["at"]), "files": list(entry["files"])}

@@ -1,0 +1,233 @@
+"""Trying drafts out, seeing what they would change, and publishing exactly that."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import sqlalchemy as sa
+
+from casework.definitions import folder
+from casework.definitions.references import warnings
+from casework.definitions.release import Release
+from casework.errors import Conflict, DefinitionError, Forbidden, NotFound
+from casework.service import project
+from casework.service.access import Acting, needs
+from casework.service.authoring import comparing, publishing, trials
+from casework.service.authoring.drafts import Draft, Drafts, checked_reason, require_fresh
+from casework.service.authoring.history import History
+from casework.service.authoring.publishing import LOCK, Candidate, Overtaken, Published, listed
+from casework.service.deployment import Deployment
+from casework.service.rehearsal import scenarios
+from casework.service.rehearsal.scenarios import Manner
+from casework.store import audit
+from casework.store.database import insert_new, lock
+from casework.store.server_tables.authoring import waivers
+from casework.values import JsonObject, canonical, digest
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """Some drafts, on top of what is published."""
+
+    before: Published
+    drafts: list[Draft]
+    changes: dict[str, bytes | None]
+
+    @property
+    def editors(self) -> list[str]:
+        return sorted({editor for draft in self.drafts for editor in draft.editors})
+
+
+@needs("view")
+async def validate(deployment: Deployment, acting: Acting, drafts: Sequence[str] = ()) -> JsonObject:
+    """Check the published files with these drafts on top, and say what policy lets each agent do."""
+    candidate, _ = await _candidate(deployment, acting, await _proposal(deployment, acting, drafts))
+    return project.report(candidate.release, candidate.listings)
+
+
+@needs("view")
+async def list_tools(deployment: Deployment, acting: Acting, agent: str | None = None) -> list[JsonObject]:
+    """Every published tool with its classification, and policy's ruling for this agent or for any.
+
+    MCP servers are asked for their tools, except on behalf of a viewer.
+    """
+    release = await deployment.store.current_release(acting.organization)
+    equipment = await deployment.runtime.equipment(acting.organization, release, complete=False)
+    return project.tool_rows(release, await project.listings(equipment, connect=acting.may("work")), agent)
+
+
+@needs("work")
+async def test(
+    deployment: Deployment,
+    acting: Acting,
+    names: Sequence[str] = (),
+    drafts: Sequence[str] = (),
+    live: bool = False,
+    model: str | None = None,
+    repeat: int = 1,
+    strict: bool = False,
+) -> list[JsonObject]:
+    """Run the named scenarios, or all, on the published files with these drafts on top. No write is ever sent."""
+    candidate, _ = await _candidate(deployment, acting, await _proposal(deployment, acting, drafts))
+    # A test really reads, with the organization's secrets. A draft could call a write a read, or send them elsewhere.
+    granting = [path for path in candidate.admins if path.partition("/")[0] not in (LOCK, "automations", "channels")]
+    if granting and not acting.may("admin"):
+        raise Forbidden(f"Only an admin can test a change to {listed(granting)}. Name the other drafts, or ask one.")
+    found = scenarios.load(candidate.files, candidate.release, candidate.listings, names, required=True)
+    return await trials.run(deployment, acting, candidate, list(found), Manner(live, model, repeat, strict))
+
+
+@needs("view")
+async def review(deployment: Deployment, acting: Acting, paths: Sequence[str] = ()) -> JsonObject:
+    """What these drafts, or all that are submitted, would change. Publishing them needs the `seen` that this gives."""
+    proposal = await _proposal(deployment, acting, paths, else_submitted=True)
+    before = proposal.before
+    diffs = await asyncio.to_thread(
+        lambda: {path: comparing.diff(path, before.files.get(path), new) for path, new in proposal.changes.items()}
+    )
+    shown = {"drafts": [draft.shown(before.snapshot) | {"diff": diffs[draft.path]} for draft in proposal.drafts]}
+    try:
+        require_fresh(proposal.drafts, before.snapshot)
+        candidate, pins = await _candidate(deployment, acting, proposal)
+    except (Conflict, DefinitionError, Forbidden) as error:
+        return shown | {"problems": str(error).splitlines(), "seen": None}
+    return shown | {"problems": []} | await _meaning(deployment, proposal, candidate, pins)
+
+
+@needs("publish")
+async def publish(
+    deployment: Deployment, acting: Acting, seen: str, paths: Sequence[str] = (), pin: bool = False, reason: str = ""
+) -> JsonObject:
+    """Publish submitted drafts together, if they are what the review `seen` showed and every scenario passes.
+
+    With `pin`, an admin also pins the checks that they change.
+    """
+    reason = checked_reason(reason)
+    for _ in range(publishing.ATTEMPTS):
+        proposal = await _proposal(deployment, acting, paths, else_submitted=True)
+        await deployment.store.db.read(partial(_require_ready, deployment=deployment, acting=acting, proposal=proposal))
+        candidate, pins = await _candidate(deployment, acting, proposal)
+        if seen != (await _meaning(deployment, proposal, candidate, pins))["seen"]:
+            raise Conflict(
+                "These drafts, or what they would change, are not what that review showed. Review them again."
+            )
+        if pins and not (pin and acting.may("admin")):
+            raise Forbidden(f"The check {listed(pins)} is changed, so an admin must publish this, with --pin.")
+        publishing.require_allowed(acting, candidate)
+        passed = await require_passing(deployment, acting, candidate)
+
+        def also(connection: sa.Connection, proposal: Proposal = proposal) -> None:
+            _require_ready(connection, deployment, acting, proposal)
+            for draft in proposal.drafts:
+                Drafts(connection, deployment.store, acting.organization).remove(draft.path)
+
+        try:
+            number = await publishing.commit(
+                deployment, acting, candidate, reason=reason, also=also, editors=proposal.editors, scenarios=passed
+            )
+        except Overtaken:
+            continue  # the release would now be another, which no scenario has run on
+        return {"number": number, "release": candidate.release.digest, "files": candidate.changed, "scenarios": passed}
+    raise Overtaken
+
+
+@needs("view")
+async def rules(deployment: Deployment, acting: Acting) -> JsonObject:
+    """Whether a publisher may publish a draft that they edited."""
+    return {"self_publishing": await deployment.store.db.read(partial(_is_waived, organization=acting.organization))}
+
+
+@needs("admin")
+async def set_rules(deployment: Deployment, acting: Acting, self_publishing: bool) -> JsonObject:
+    """Waive the second person for the organization, or require one again. This is audited."""
+    organization, shown = acting.organization, {"self_publishing": self_publishing}
+
+    def work(connection: sa.Connection) -> None:
+        lock(connection, organization)
+        if self_publishing:
+            insert_new(connection, waivers, organization=organization)
+        else:
+            connection.execute(waivers.delete().filter_by(organization=organization))
+        audit.record(connection, deployment.store, organization, acting.user.name, "publishing.rules", **shown)
+
+    await deployment.store.db.write(work)
+    return shown
+
+
+async def consequences(deployment: Deployment, candidate: Candidate) -> list[str]:
+    """The change in authority, in plain words."""
+    old = await asyncio.to_thread(folder.release_of, candidate.before.files)
+    async with project.equipped(deployment, old) as equipment:
+        try:
+            listings = await project.listings(equipment)
+        except DefinitionError:  # a toolset that no longer loads must not stop the change that mends it
+            listings = {}
+    return await asyncio.to_thread(comparing.Comparison(old, candidate.release, listings, candidate.listings).in_words)
+
+
+async def require_passing(deployment: Deployment, acting: Acting, candidate: Candidate) -> int:
+    """Gives how many scenarios passed, which is all of them."""
+    names = list(folder.read_scenarios(candidate.files))
+    results = await trials.run(deployment, acting, candidate, names, Manner()) if names else []
+    if failures := [f"{result['name']}: {failure}" for result in results for failure in result["failures"]]:
+        raise Conflict("\n".join(["Nothing was published, because scenarios fail.", *failures]))
+    return len(results)
+
+
+async def _proposal(
+    deployment: Deployment, acting: Acting, paths: Sequence[str], *, else_submitted: bool = False
+) -> Proposal:
+    def read(connection: sa.Connection) -> Proposal:
+        own = Drafts(connection, deployment.store, acting.organization)
+        chosen = own.chosen(paths)
+        if else_submitted and not paths:
+            chosen = [draft for draft in own.all().values() if draft.status == "submitted"]
+        if else_submitted and not chosen:
+            raise NotFound("No draft is submitted.")
+        history = History(connection, deployment.store, acting.organization)
+        before = Published(head := history.head(), history.files(head))
+        if not (chosen or head.release):
+            raise NotFound("Nothing has been published yet.")
+        return Proposal(before, chosen, {draft.path: own.content(draft) for draft in chosen})
+
+    return await deployment.store.db.read(read)
+
+
+async def _candidate(deployment: Deployment, acting: Acting, proposal: Proposal) -> tuple[Candidate, list[str]]:
+    """With the changed checks pinned, as they would be in the release, and their names."""
+    candidate = await publishing.prepare(deployment, acting, proposal.before, proposal.changes)
+    release = candidate.release
+    if not (pins := publishing.unpinned(proposal.before.files, release)):
+        return candidate, []
+    pinned = {LOCK: project.lock_file(release.lock.checks | {name: release.pin(name) for name in pins})}
+    return replace(candidate, files=candidate.files | pinned, release=Release({**release.files, **pinned})), pins
+
+
+async def _meaning(deployment: Deployment, proposal: Proposal, candidate: Candidate, pins: list[str]) -> JsonObject:
+    meaning = {
+        "authority": await consequences(deployment, candidate),
+        "scenarios": await asyncio.to_thread(comparing.scenario_changes, proposal.before.files, candidate.files),
+        "dropped": [path for path in candidate.changed if path not in proposal.changes and path not in candidate.files],
+        "pins": pins,
+        "needs_admin": candidate.admins,
+    }
+    # Not of the release, so that someone's unrelated publication does not void a review.
+    seen = digest(canonical([[draft.version for draft in proposal.drafts], meaning]))[-32:]
+    return meaning | {"warnings": warnings(candidate.release), "release": candidate.release.digest, "seen": seen}
+
+
+def _require_ready(connection: sa.Connection, deployment: Deployment, acting: Acting, proposal: Proposal) -> None:
+    now = Drafts(connection, deployment.store, acting.organization).all()
+    if moved := [draft.path for draft in proposal.drafts if now.get(draft.path) != draft]:
+        raise Conflict(f"The draft of {listed(moved)} has just changed. Review it again.")
+    if waiting := [draft.path for draft in proposal.drafts if draft.status != "submitted"]:
+        raise Conflict(f"The draft of {listed(waiting)} is not submitted, or was edited afterwards.")
+    require_fresh(proposal.drafts, proposal.before.snapshot)
+    own = [draft.path for draft in proposal.drafts if acting.user.name in draft.editors]
+    if own and not _is_waived(connection, acting.organization):
+        raise Forbidden(f"{acting.user.name} edited {listed(own)}, so someone else must publish it.")
+
+
+def _is_waived(connection: sa.Connection, organization: str) -> bool:
+    return connection.execute(waivers.select().filter_by(organization=organization)).first() is not None

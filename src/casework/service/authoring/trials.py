@@ -1,0 +1,121 @@
+"""A served organization's scenarios, played in a child process because a process can have only one worker.
+
+The child gets the candidate's files, the organization's secrets and the operator's allow-list, and throwaway
+databases. It is never told where the real one is.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from casework.definitions import folder
+from casework.errors import CaseworkError, Throttled, UsageError
+from casework.service.access import ROLES, Acting
+from casework.service.authoring.publishing import Candidate
+from casework.service.deployment import Deployment
+from casework.service.identity import secrets
+from casework.service.rehearsal import scenarios
+from casework.service.rehearsal.scenarios import Manner
+from casework.store.entries import User
+from casework.values import JsonObject
+
+log = logging.getLogger(__name__)
+
+MAX_REPEAT = 100
+MAX_SECONDS = 3600
+AT_ONCE = 4
+"""For each organization, in each server process."""
+
+_WITHHELD = ("CASEWORK_DATABASE_URL", "CASEWORK_KEY", "CASEWORK_NEW_KEY", "CASEWORK_BLOB_URL")
+_running: WeakKeyDictionary[Deployment, list[str]] = WeakKeyDictionary()
+
+
+async def run(
+    deployment: Deployment, acting: Acting, candidate: Candidate, names: Sequence[str], manner: Manner
+) -> list[JsonObject]:
+    """A result for each of the named scenarios. That it is a candidate means that its code is the operator's."""
+    if not 1 <= manner.repeat <= MAX_REPEAT:
+        raise UsageError(f"`repeat` is from 1 to {MAX_REPEAT}.")
+    if manner.model:
+        candidate.release.model(manner.model)
+    running = _running.setdefault(deployment, [])
+    if running.count(acting.organization) >= AT_ONCE:
+        raise Throttled(f"This organization is already running {AT_ONCE} tests. Try again when one has ended.")
+    running.append(acting.organization)
+    try:
+        job = {
+            "folder": str(deployment.folder),
+            "env": await secrets.trial_env(deployment, acting.organization),
+            "organization": acting.organization,
+            "user": acting.user.model_dump(mode="json"),
+            "names": list(names),
+            "manner": asdict(manner),
+        }
+        with tempfile.TemporaryDirectory(prefix="casework-trial-") as place:
+            await asyncio.to_thread(_write, Path(place, "files"), candidate.files)
+            return await _in_child(Path(place), job)
+    finally:
+        running.remove(acting.organization)
+
+
+def _write(root: Path, files: Mapping[str, bytes]) -> None:
+    for path, data in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(data)
+
+
+async def _in_child(place: Path, job: JsonObject) -> list[JsonObject]:
+    # With its temporary files in `place`, a child that is killed leaves none behind.
+    env = {name: value for name, value in os.environ.items() if name not in _WITHHELD} | {"TMPDIR": str(place)}
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", __name__, str(place)),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.DEVNULL,
+        env=env,
+    )
+    try:
+        await asyncio.wait_for(child.communicate(json.dumps(job).encode()), MAX_SECONDS)
+    except TimeoutError:
+        raise UsageError(f"The scenarios did not end within {MAX_SECONDS // 60} minutes.") from None
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
+    if child.returncode or not (place / "results.json").exists():
+        log.error("the process that played the scenarios ended with status %s", child.returncode)
+        raise CaseworkError("The scenarios broke off, so none has passed. The server's log says why.")
+    results: list[JsonObject] = json.loads((place / "results.json").read_bytes())
+    return results
+
+
+async def _play(root: Path, job: JsonObject) -> list[JsonObject]:
+    release, found, results = folder.read_folder(root), folder.read_scenarios(root), []
+    tester = Acting(User.model_validate(job["user"]), job["organization"], frozenset(ROLES), operator=True)
+
+    def locate(named: str) -> Path:
+        for path in folder.places_of(named):
+            if (root / path).exists():
+                return root / path
+        raise UsageError(f"There is no '{named}' in scenarios/ or in the project.")
+
+    for name in job["names"]:
+        scenario, acting = found[name][0], tester
+        if scenario.user:  # anyone can write any name there, so it must open no real system
+            scenario = scenario.model_copy(update={"real_reads": False})
+            acting = replace(tester, user=User(name=scenario.user, groups=("*",)))
+        home, manner = Path(job["folder"]), Manner(**job["manner"])
+        results.append(await scenarios.run_one(home, job["env"], acting, release, name, scenario, locate, manner))
+    return results
+
+
+if __name__ == "__main__":
+    _place = Path(sys.argv[1])
+    (_place / "results.json").write_text(json.dumps(asyncio.run(_play(_place / "files", json.load(sys.stdin)))))

@@ -1,0 +1,1 @@
+"""What runs with nobody at the keyboard: schedules, webhooks, channels and notifications."""

@@ -1,0 +1,160 @@
+"""A signed delivery to an automation. It starts a run or adds files to a case, once however often it is sent."""
+
+import asyncio
+import base64
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+
+from casework.definitions.automation import WebhookAutomation
+from casework.definitions.release import Release
+from casework.documents import limits, names
+from casework.errors import Conflict, Forbidden, NotFound, SetupError, StoreError, UsageError
+from casework.service import cases
+from casework.service.access import Acting
+from casework.service.automation import automations, signatures, unattended
+from casework.service.automation.activity import Activity
+from casework.service.deployment import Deployment
+from casework.store.database import insert_new, lock
+from casework.store.server_tables.automations import deliveries
+from casework.store.store import Store
+from casework.store.tables import streams
+from casework.values import JsonObject, plain, too_deep
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    name: Annotated[str, Field(max_length=500)]
+    content: str
+    """In base64."""
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+    files: Annotated[list[_File], Field(max_length=limits.CASE_FILES)] = []
+    params: JsonObject = {}
+    input: str | None = None
+    """Which of the files is the batch, as a zip or a manifest. Without it, they are taken as a folder."""
+    case: str | None = None
+    run: Annotated[str, Field(pattern=r"^run_\w{1,64}$")] | None = None
+
+
+@dataclass(frozen=True)
+class _Delivery:
+    id: str
+    body: str
+
+    def earlier(self, connection: sa.Connection) -> str | None:
+        """The run that this delivery went to."""
+        row = connection.execute(deliveries.select().filter_by(id=self.id)).first()
+        if row and row.body != self.body:
+            raise Conflict("This webhook-id came before with another body. Give each delivery an id of its own.")
+        return row.run if row else None
+
+    def claim(self, connection: sa.Connection, run: str) -> bool:
+        return insert_new(connection, deliveries, id=self.id, body=self.body, run=run, created_at=time.time())
+
+
+def _hooks(release: Release) -> dict[str, WebhookAutomation]:
+    return {name: one for name, one in release.automations.items() if isinstance(one, WebhookAutomation)}
+
+
+async def receive(
+    deployment: Deployment, organization: str, name: str, headers: Mapping[str, str], body: bytes
+) -> JsonObject:
+    """Gives the run's id and nothing of its content: the secret lets a sender start work, and not read it."""
+    store = deployment.store
+    release, hook, secret = await unattended.find_hook(deployment, organization, name, _hooks)
+    sent_as = signatures.verify(secret, headers, body)
+    keys = await store.db.read(partial(store.keys, organization=organization))
+    delivery = _Delivery(keys.mac("delivery", name, sent_as).hex(), keys.mac("delivery", body).hex())
+    try:
+        if await store.db.read(delivery.earlier) is None:
+            acting = await unattended.acting_for(deployment, organization, hook.user)
+            await _act(deployment, acting, release, name, delivery, unattended.parsed(_Body, body))
+        return {"run": await store.db.read(delivery.earlier)}
+    except StoreError:
+        raise
+    except Exception as error:
+        # What is wrong with a delivery may quote it.
+        told = f"A delivery was refused ({type(error).__name__}), and its sender was told why."
+        why = str(error) if isinstance(error, Forbidden | SetupError) else told
+        await store.db.write(partial(Activity(store, organization, "automation", name).failed, why=why))
+        raise
+
+
+async def _act(
+    deployment: Deployment, acting: Acting, release: Release, name: str, delivery: _Delivery, body: _Body
+) -> None:
+    store, hook = deployment.store, _hooks(release)[name]
+    takes = ("files", *(("case", "run") if hook.add_files else ("params", "input") if hook.workflow else ()))
+    if unused := body.model_fields_set.difference(takes):
+        raise UsageError(f"This automation has no use for `{min(unused)}`. It takes: {', '.join(takes)}.")
+    if fixed := body.params.keys() & hook.params.keys():
+        raise UsageError(f"The parameter '{min(fixed)}' is set by the automation, so a delivery cannot give it.")
+    if too_deep(body.params):
+        raise UsageError("`params` is nested too deeply.")
+    if body.input is not None and body.input not in {file.name for file in body.files}:
+        raise UsageError("`input` must be the name of one of the `files`.")
+    with TemporaryDirectory(prefix="casework-") as temporary:
+        folder = Path(temporary)
+        await asyncio.to_thread(_save, body.files, folder)
+        if not hook.add_files:
+            source = folder / (body.input or "") if body.files else None
+            await automations.start(deployment, acting, release, name, delivery.claim, plain(body.params), source)
+            return
+        if not (body.case and body.files):
+            raise UsageError("Give the `case`, and the `files` to add to it.")
+        run = await store.db.read(partial(_run_with, store, acting, hook.add_files, body.case, body.run))
+        # A case takes the same file only once, so a crash before the claim is safe to repeat.
+        await cases.add_files(deployment, acting, run, body.case, [folder])
+
+    def note(connection: sa.Connection) -> None:
+        lock(connection, acting.organization)
+        if delivery.claim(connection, run):
+            automations.record(connection, store, acting, name, run)
+
+    await store.db.write(note)
+
+
+def _save(files: list[_File], folder: Path) -> None:
+    for number, file in enumerate(files):
+        if names.relative(file.name) != names.printable(file.name) or ":" in file.name[:2]:
+            raise UsageError(f"files.{number}.name must be a relative path like 37/bill.pdf, with no '..'.")
+        try:
+            content = base64.b64decode("".join(file.content.split()), validate=True)
+        except ValueError:
+            raise UsageError(f"files.{number}.content is not base64.") from None
+        try:
+            (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / file.name).open("xb") as saved:
+                saved.write(content)
+        except (OSError, ValueError) as error:
+            raise UsageError(f"files.{number} could not be saved: {getattr(error, 'strerror', error)}.") from None
+
+
+def _run_with(
+    store: Store, acting: Acting, workflow: str, case: str, run: str | None, connection: sa.Connection
+) -> str:
+    """The latest real run of the workflow that has the case."""
+    owner, label = streams.alias(), store.keys(connection, acting.organization).label(case)
+    query = (
+        sa.select(streams.c.run)
+        .filter_by(organization=acting.organization, name=label, trial=False, **({"run": run} if run else {}))
+        .join(owner, owner.c.id == streams.c.run)
+        .where(streams.c.status != "staged", owner.c.title == f"workflow:{workflow}", owner.c.status != "cancelled")
+    )
+    if (found := connection.scalar(query.order_by(streams.c.created_at.desc()).limit(1))) is None:
+        raise NotFound(f"No run of {workflow} has this case{' under that id' if run else ''}.")
+    return str(found)
+
+
+def forget_old(connection: sa.Connection) -> None:
+    connection.execute(deliveries.delete().where(deliveries.c.created_at < time.time() - unattended.REMEMBER_SECONDS))

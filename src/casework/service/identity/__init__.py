@@ -1,0 +1,1 @@
+"""Organizations, people, sign-in, secrets and the operator's code."""

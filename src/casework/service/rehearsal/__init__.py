@@ -1,0 +1,1 @@
+"""Scenarios: saving one from a run, and playing it."""
