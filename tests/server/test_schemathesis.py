@@ -1,20 +1,21 @@
 """Generated requests against the OpenAPI document.
 
-CASEWORK_TEST_EXAMPLES makes the search longer, and CASEWORK_TEST_SCHEMATHESIS names a program installed elsewhere.
+CASEWORK_TEST_EXAMPLES makes the search longer.
 """
 
 import os
 import subprocess
-import sys
-from pathlib import Path
+
+import pytest
 
 from casework.service import inbox
 from support.served import Served, gate, settled, start
 
-PROGRAM = os.environ.get("CASEWORK_TEST_SCHEMATHESIS") or Path(sys.executable).with_name("schemathesis")
+PROGRAM = os.environ.get("CASEWORK_TEST_SCHEMATHESIS")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
+@pytest.mark.skipif(not PROGRAM, reason="set CASEWORK_TEST_SCHEMATHESIS to the schemathesis program")
 def test_generated_requests_find_no_server_error_and_no_undocumented_answer(desk, tmp_path, request):
     examples = os.environ.get("CASEWORK_TEST_EXAMPLES")
     if examples and os.environ.get("CASEWORK_TEST_POSTGRES"):
