@@ -385,3 +385,12 @@ def test_the_pytest_example_in_the_docs_passes(tmp_path):
         (tmp_path / name).write_text(code)
     ran = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in ran.stdout, ran.stdout
+
+
+def test_a_scripted_approval_opens_no_real_read(desk, project):
+    project.policy(ASK_FIRST | {"target": "tool:office.lookup"})
+    desk.steps({"id": "look", "tool": "office.lookup", "args": {"packet": "37"}})
+    scenario = {"workflow": {"name": "batch", "input": "packets"}, "approvals": {"office.lookup": "approve"}}
+    project.write("scenarios/gated.yaml", scenario | {"expect": ["status == 'partial'"]})
+
+    assert (project("test")[0]["passed"], desk.calls("lookup")) == (True, [])

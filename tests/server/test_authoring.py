@@ -8,6 +8,7 @@ import yaml
 from casework.service.identity import secrets
 from casework.store import audit
 from support.desk import ALLOW, ASK_FIRST
+from support.published import publish
 from support.team import ASKS, CARD, serve
 
 CHECK = "type: rule\nrule: size(draft) > 0\n"
@@ -221,6 +222,18 @@ def test_a_review_shows_every_way_of_weakening_the_scenarios(desk):
             "The scenario rescripted changes what it plays: approvals.",
             "The scenario rescripted has other input: packets/37/note.txt.",
         ]
+
+
+def test_one_publisher_cannot_roll_back_the_scenarios_alone(team):
+    team.publish({CARD: "---\n---\nTwo."})
+    scenario = {"ask": {"agent": "clerk", "text": "Well?"}, "expect": ["status == 'answered'"]}
+    team.server.call(publish, {"scenarios/asks.yaml": json.dumps(scenario).encode()}, reason="Test it")
+
+    team.refused(403, "publisher", "POST", "/releases/1/rollback", current=3, paths=["scenarios"])
+
+
+def test_a_draft_scenario_cannot_hold_a_withheld_answer(team):
+    assert "--reveal" in team.refused(400, "admin", "POST", "/drafts/scenario", run="last", name="x", reveal=True)
 
 
 def test_publishing_needs_scenarios_that_pass_on_that_very_release_and_touch_nothing_real(desk):

@@ -45,7 +45,9 @@ class ScriptedToolset:
             raise ToolError("The scenario has no result for these arguments.")
         # A local child runs under this same script. A remote agent could do anything, however it is classified.
         if self.real.inward or (definition.effect_of(tool) == "read" and not delegates):
-            if not (self.real.inward or self.script.real_reads):
+            # A scripted approval is nobody's decision, so it opens no real system.
+            approved = (call := self.state.calls.get(context.call_id)) and call.approval and not call.intent
+            if not self.real.inward and (approved or not self.script.real_reads):
                 raise ToolError("The scenario has no result for this tool, and may call no real one.")
             return await self.real.toolset.call(tool, args, context)
         return Asserted(NOT_SENT) if delegates or self.name == "shell" else NOT_SENT

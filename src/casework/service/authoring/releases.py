@@ -81,6 +81,8 @@ async def roll_back(
     if dry_run:
         return result | {"number": None}
     if candidate.files != then:  # a mixture that has never been published
+        if any(path.startswith("scenarios/") for path in candidate.changed):
+            acting.require("admin")  # no second person sees a rollback, so it could take away the tests that it fails
         await reviews.require_passing(deployment, acting, candidate)
     return result | {"number": await publishing.commit(deployment, acting, candidate, reason=reason, restores=number)}
 

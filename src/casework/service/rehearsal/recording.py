@@ -76,8 +76,10 @@ async def draft(
     deployment: Deployment, acting: Acting, run: str, name: str, *, case: str | None = None, reveal: bool = False
 ) -> JsonObject:
     """Save a run or a case as drafts of a scenario and its input files. Nothing is overwritten."""
+    if reveal:
+        raise UsageError("Every member can read a draft scenario, so it cannot hold a withheld answer. Omit --reveal.")
     path, _ = _places(name)
-    recorded = await record(deployment, acting, run, name, case=case, reveal=reveal)
+    recorded = await record(deployment, acting, run, name, case=case)
     inputs = {f"scenarios/{place}": await journal.fetch(blob) for place, (journal, blob) in recorded.files.items()}
     files = {path: scenario_writing.text(path, recorded.scenario, WARNING).encode(), **inputs}
     await drafts.edit(deployment, acting, [drafts.Edit(place, content) for place, content in files.items()])
