@@ -232,3 +232,11 @@ def test_a_parameter_that_is_no_plain_json_is_wrong_usage(desk, project, value):
     project.workflow("one", {"id": "sign", "approval": "leads"}, params={"ids": {"type": "array"}})
 
     assert project("run", "one", "--param", f"ids={value}").code == 2
+
+
+def test_a_command_imports_a_tool_module_once(desk, project):
+    office = project.folder / "tools/office.py"
+    office.write_text(office.read_text() + "\nlog('imported')\n")
+    desk.steps({"id": "look", "tool": "office.lookup", "args": {"packet": "37"}})
+
+    assert (desk.run()["status"], len(desk.calls("imported"))) == ("completed", 1)

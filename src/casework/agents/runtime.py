@@ -50,18 +50,18 @@ class Runtime:
         All of a release's code and connections come from here, so this is where a served organization is confined.
         """
         secrets = await self._secrets_if_served(organization, release)
-        key = organization, release.digest, complete, None if secrets is None else frozenset(secrets.items())
+        env = self._env if secrets is None else secrets
+        hosts = self.hosts if secrets is not None or self._env.get(CONFINED) else None
+        try:
+            setup = Setup.read(release.settings, env, complete=complete)
+        except SetupError as error:
+            said = str(error).replace("in the environment or in .env", "with `casework secrets set`")
+            raise (SetupError(said) if hosts else error) from None
+        key = organization, release.digest, None if secrets is None else frozenset(secrets.items())
         await self._close_idle()
         if key in self._equipment:
             _, equipment = self._equipment[key]
         else:
-            env = self._env if secrets is None else secrets
-            hosts = self.hosts if secrets is not None or self._env.get(CONFINED) else None
-            try:
-                setup = Setup.read(release.settings, env, complete=complete)
-            except SetupError as error:
-                said = str(error).replace("in the environment or in .env", "with `casework secrets set`")
-                raise (SetupError(said) if hosts else error) from None
             equipment = Equipment(release, setup, env, self._folder, self.reader, hosts)
             self._closers.append((weakref.ref(equipment), equipment.closer()))
         self._equipment[key] = time.monotonic(), equipment
