@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, closing, redirect_stdout, suppress
 from functools import cached_property
 from pathlib import Path
@@ -89,21 +89,19 @@ class Invocation:
         here = self.started_in / given
         return here if here.exists() or not (self.folder / given).exists() else self.folder / given
 
-    def wait(self, work: Awaitable[T]) -> T:
+    def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run a command's work. Users' code runs in the project folder, and what it prints goes to standard error."""
         import asyncio
 
         from casework import telemetry
 
-        async def main() -> T:
-            return await work
-
         if self.folder.is_dir():
             os.chdir(self.folder)
         try:
             with telemetry.configured(self.env), redirect_stdout(sys.stderr):
-                return asyncio.run(main())
+                return asyncio.run(work)
         finally:
+            work.close()  # it has not started if a setting was refused
             os.chdir(self.started_in)
 
     @asynccontextmanager

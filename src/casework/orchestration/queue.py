@@ -91,16 +91,16 @@ class Queue:
             DBOS.wake_queue(QUEUE)
 
     async def prepare(self) -> None:
-        """Make DBOS's tables and the queue. DBOS allows one worker in a process."""
-        if _run_leg is not None:
-            raise RuntimeError("This process already runs a Casework worker.")
+        """Make DBOS's tables and the queue."""
         # DBOS logs to standard error by itself, and its messages can quote statements.
         logging.getLogger("dbos").disabled = True
         await self._on_thread(self._prepare)
 
     def start(self, worker: str, run_leg: RunLeg) -> None:
-        """Run legs on this event loop."""
+        """Run legs on this event loop. DBOS allows one worker in a process."""
         global _run_leg
+        if _run_leg is not None:
+            raise RuntimeError("This process already runs a Casework worker.")
         _run_leg = run_leg
         DBOS(
             config={
