@@ -232,6 +232,14 @@ def test_one_publisher_cannot_roll_back_the_scenarios_alone(team):
     team.refused(403, "publisher", "POST", "/releases/1/rollback", current=3, paths=["scenarios"])
 
 
+def test_running_the_scenarios_is_audited(desk):
+    desk.project.write("scenarios/asks.yaml", ASKS)
+    with serve(desk) as team:
+        team.ok("author", "POST", "/test")
+
+        assert (trail(team)[-1].by, trail(team)[-1].action) == ("author", "test")
+
+
 def test_a_draft_scenario_cannot_hold_a_withheld_answer(team):
     assert "--reveal" in team.refused(400, "admin", "POST", "/drafts/scenario", run="last", name="x", reveal=True)
 

@@ -11,9 +11,11 @@ from fastapi.routing import iter_route_contexts
 
 from casework import service
 from casework.api.operations import OPERATIONS
+from casework.errors import Forbidden
 from casework.server import edge
 from casework.service import inbox, views
-from casework.service.access import ROLES
+from casework.service.access import ROLES, Acting
+from casework.store.entries import User
 from casework.testing import Project, call
 from support.desk import Desk
 from support.served import Served, gate, settled, start
@@ -246,3 +248,9 @@ def test_every_use_case_names_the_right_that_it_needs():
 
     assert unguarded - STEPS == set()
     assert [each.path for each in OPERATIONS if each.use_case.right == "operate"] == []
+
+
+async def test_the_service_itself_refuses_a_user_with_no_role_whatever_the_front_door():
+    for operation in OPERATIONS:
+        with pytest.raises(Forbidden):
+            await operation.use_case(None, Acting(User(name="nobody")))

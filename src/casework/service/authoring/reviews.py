@@ -75,6 +75,8 @@ async def test(
     if granting and not acting.may("admin"):
         raise Forbidden(f"Only an admin can test a change to {listed(granting)}. Name the other drafts, or ask one.")
     found = scenarios.load(candidate.files, candidate.release, candidate.listings, names, required=True)
+    store, about = deployment.store, {"release": candidate.release.digest, "live": live, "repeat": repeat}
+    await store.db.write(lambda c: audit.record(c, store, acting.organization, acting.user.name, "test", **about))
     return await trials.run(deployment, acting, candidate, list(found), Manner(live, model, repeat, strict))
 
 
