@@ -337,7 +337,7 @@ def test_the_command_line_takes_a_run_through_a_scenario_to_a_release_and_back(d
     with serve(desk, worker=True) as team:
         command = partial(team.server.cli, text=True)
         run = team.server.cli("author", "run", "find")["id"]
-        assert command("author", "scenarios", "save", run, "found", "--reveal").code == 1
+        assert command("author", "scenarios", "save", run, "found", "--reveal").code == 2
         assert command("author", "scenarios", "save", run, "found").code == 0
         assert "scenarios/found.yaml" in command("author", "drafts", "submit").out
         assert "office.lookup" in command("viewer", "drafts", "show", "scenarios/found.yaml").out
