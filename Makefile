@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv is taken from the PATH, or else installed into a folder of its own.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
 
-.PHONY: install demo test lint chaos
+.PHONY: install demo test lint chaos bench
 
 install: .venv/.installed
 
@@ -26,3 +26,8 @@ lint: install
 
 chaos: install
 	$(BIN)/python benchmarks/chaos.py
+
+# In an environment of its own, so that the tests run without the peers.
+bench: install
+	UV_PROJECT_ENVIRONMENT=.venv/bench $(UV) sync --quiet --locked --no-default-groups --group bench --compile-bytecode --python $(PYTHON)
+	.venv/bench/bin/python benchmarks/speed $(ARGS)
