@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 import secrets
 import time
 from urllib.parse import parse_qsl, urlsplit
@@ -71,10 +70,10 @@ async def begin(browser, provider, claims, **query):
 async def finish(people, browser, answer):
     """Who is then signed in, as (name, organization), or None."""
     page = await browser.get("/auth/oidc/callback", params=answer)
-    if not (token := re.search(r"cws_[\w-]+", page.text)):
+    if not (token := page.cookies.get("casework_session")):
         assert page.status_code == 401
         return None
-    me = (await people.api(token[0], "GET", "/whoami")).json()
+    me = (await people.api(token, "GET", "/whoami")).json()
     return me["name"], me["organization"]
 
 

@@ -137,7 +137,7 @@ def routes(server):
         f"{method} {re.sub(r':path}', '}', route.path)}"
         for route in iter_route_contexts(server.app.routes)
         for method in route.methods or ["MOUNT"]
-        if method != "HEAD"
+        if method != "HEAD" and route.path != "/console"  # tests/console/test_access.py walks its pages
     ]
     assert len(found) == len(set(found)) > len(OPERATIONS)
     return found

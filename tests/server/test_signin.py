@@ -31,7 +31,7 @@ async def accept(people, token, name="", password=PASSWORD, again=None):
 
 
 def session_on(page):
-    return re.search(r"cws_[\w-]+", page.text)[0]
+    return page.cookies["casework_session"]
 
 
 async def expire(people, table):
@@ -47,8 +47,8 @@ async def test_the_first_admins_link_survives_being_opened_and_makes_one_admin(p
 
         pages = await asyncio.gather(accept(people, token, "ana"), accept(people, spare, "ben"))
 
-        assert sorted(page.status_code for page in pages) == [200, 404]
-        session = session_on(next(page for page in pages if page.status_code == 200))
+        assert sorted(page.status_code for page in pages) == [303, 404]
+        session = session_on(next(page for page in pages if page.status_code == 303))
         assert [user["roles"] for user in (await people.api(session, "GET", "/users")).json()] == [["admin"]]
         assert await signin.first_admin_token(people.deployment) is None
 
@@ -67,7 +67,7 @@ async def test_a_mistake_in_the_form_is_named_as_text_and_keeps_the_invitation(p
     assert "passwords differ" in (await accept(people, token, "ana", again="another long password")).text
     page = await accept(people, token, '"><b>ana')
     assert (page.status_code, "<b>" in page.text, "&lt;b&gt;ana" in page.text) == (400, False, True)
-    assert (await accept(people, token, "ana")).status_code == 200
+    assert (await accept(people, token, "ana")).status_code == 303
 
 
 async def test_an_invitation_works_once_and_replaces_the_password_and_its_sessions(people):

@@ -8,6 +8,8 @@ ARGUMENTS = "arguments"
 RESULT_AND_FILE = "application/vnd.casework.result-and-file"
 """Accept this, and a file comes after one line of JSON that describes it."""
 PAGE, MAX_PAGE = 100, 1_000
+MAX_BODY = 16 * 2**20
+"""Of a request, uploaded files apart."""
 
 
 class TooLarge(errors.InputError):

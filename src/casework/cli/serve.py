@@ -18,7 +18,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     no_worker: Annotated[bool, typer.Option("--no-worker", help="Leave the work to `casework worker`.")] = False,
 ) -> None:
-    """Serve the API to a team, until stopped."""
+    """Serve the console and the API to a team, until stopped."""
     from casework.cli.carrying import stop_requests
     from casework.definitions.folder import require_project
     from casework.server.app import create_app

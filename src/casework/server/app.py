@@ -11,6 +11,7 @@ from starlette.routing import compile_path
 from casework.api.operations import OPERATIONS
 from casework.api.signatures import signature_of
 from casework.api.wire import PREFIX
+from casework.console import app as console
 from casework.documents.limits import MB
 from casework.errors import SetupError
 from casework.server import a2a, document, events, health, hooks, mcp, oidc, problems, rest, signin
@@ -20,7 +21,7 @@ from casework.service.deployment import Deployment
 UPLOAD_MB = 2048
 
 _INSTALLERS: list[Callable[[FastAPI, Deployment], object]] = [
-    area.install for area in (health, signin, oidc, events, rest, hooks, mcp, a2a)
+    area.install for area in (health, signin, oidc, events, rest, hooks, mcp, a2a, console)
 ]
 
 
@@ -51,9 +52,8 @@ def create_app(deployment: Deployment) -> FastAPI:
     vars(app)["openapi"] = cache(partial(document.build, app))
     problems.install(app)
     installed = [install(app, deployment) for install in _INSTALLERS]
-    uploading = [
-        (each.method, compile_path(PREFIX + each.path)[0]) for each in OPERATIONS if signature_of(each).uploads
-    ]
+    takes_files = [(each.method, PREFIX + each.path) for each in OPERATIONS if signature_of(each).uploads]
+    uploading = [(method, compile_path(path)[0]) for method, path in takes_files + console.uploading()]
     app.add_middleware(Edge, deployment, uploading, _max_upload(deployment))
     return app
 

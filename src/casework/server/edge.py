@@ -11,13 +11,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from casework import telemetry
-from casework.api.wire import PREFIX, TooLarge
-from casework.documents.limits import MB, megabytes
+from casework.api.wire import MAX_BODY, PREFIX, TooLarge
+from casework.documents.limits import megabytes
 from casework.errors import CaseworkError
 from casework.server import auth, problems
 from casework.service.deployment import Deployment
-
-MAX_BODY = 16 * MB
 
 
 @dataclass

@@ -2,9 +2,11 @@
 
 import asyncio
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from starlette.responses import RedirectResponse, Response
 
 from casework.api.wire import PREFIX
+from casework.console.navigation import HOME
 from casework.errors import StoreError
 from casework.orchestration import leases
 from casework.service.deployment import Deployment
@@ -13,9 +15,11 @@ PATIENCE_SECONDS = 3
 
 
 def install(app: FastAPI, deployment: Deployment) -> None:
-    @app.get("/", tags=["server"])
-    async def index() -> dict[str, str]:
-        """Where the API is."""
+    @app.get("/", tags=["server"], response_model=dict[str, str])
+    async def index(request: Request) -> dict[str, str] | Response:
+        """Where the API is. A browser is sent on to the console."""
+        if "text/html" in request.headers.get("accept", ""):
+            return RedirectResponse(HOME, 303)
         return {"name": "casework", "api": PREFIX, "openapi": str(app.openapi_url)}
 
     @app.get("/healthz", tags=["server"])

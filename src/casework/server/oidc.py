@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 from fastapi import FastAPI, Request
 from starlette.responses import RedirectResponse, Response
 
+from casework.console import entrance
 from casework.definitions.base import KEY
 from casework.errors import CaseworkError, NotSignedIn, SetupError, Tampered, UsageError
-from casework.server import signin_pages as pages
 from casework.service.deployment import Deployment
 from casework.service.identity import signin
 from casework.store.keys import Cipher
@@ -43,15 +43,15 @@ def install(app: FastAPI, deployment: Deployment) -> None:
 
     # The flow travels sealed in a cookie. That ties it to one browser, and lets any server finish it.
     @app.get("/auth/oidc/start", include_in_schema=False)
-    async def start(organization: str = LOCAL) -> Response:
+    async def start(request: Request, organization: str = LOCAL, then: str = "") -> Response:
         try:
             if not KEY.fullmatch(organization):
                 raise UsageError("That is not an organization's name.")
             flow = await provider.begin()
         except CaseworkError as error:
-            return pages.refused(error)
-        response = RedirectResponse(flow.pop("url"), 302, pages.PRIVATE)
-        flow |= {"organization": organization, "until": time.time() + FLOW_SECONDS}
+            return entrance.refused(request, error)
+        response = RedirectResponse(flow.pop("url"), 302, {"Referrer-Policy": "no-referrer"})
+        flow |= {"organization": organization, "then": entrance.destination(then), "until": time.time() + FLOW_SECONDS}
         sealed = (await cipher()).seal(json.dumps(flow).encode(), _PLACE).hex()
         response.set_cookie(_COOKIE, sealed, FLOW_SECONDS, path=path, secure=secure, httponly=True, samesite="lax")
         return response
@@ -63,9 +63,10 @@ def install(app: FastAPI, deployment: Deployment) -> None:
             if not code:
                 raise NotSignedIn("The provider did not sign you in.")
             claims = await provider.finish(flow, code)
-            response = pages.signed_in(await signin.sign_in_with_claims(deployment, flow["organization"], claims))
+            session = await signin.sign_in_with_claims(deployment, flow["organization"], claims)
         except CaseworkError as error:
-            return pages.refused(error)
+            return entrance.refused(request, error)
+        response = entrance.admitted(request, session, flow["then"])
         response.delete_cookie(_COOKIE, path=path, secure=secure, httponly=True)
         return response
 

@@ -1,29 +1,24 @@
 """A route for each operation: sign in, read the request, call the use case, answer."""
 
-import asyncio
 import os
-import shutil
-import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
-from urllib.parse import quote, unquote
+from typing import Any
+from urllib.parse import unquote
 
 from fastapi import FastAPI, Request
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from casework.api.operation import Operation
 from casework.api.operations import OPERATIONS
+from casework.api.receiving import Received, download, receiving
 from casework.api.signatures import Signature, is_list, name_of, signature_of
 from casework.api.wire import PREFIX, RESULT_AND_FILE, Invalid
-from casework.errors import CaseworkError
 from casework.server.auth import acting_of
 from casework.server.edge import is_multipart
 from casework.server.problems import invalid, json_response
-from casework.server.uploads import Received
 from casework.service.deployment import Deployment
 from casework.service.repeats import Once
 from casework.values import MAX_DEPTH, Json, canonical, plain, too_deep
@@ -48,8 +43,8 @@ def _add(app: FastAPI, deployment: Deployment, operation: Operation) -> None:
 async def _answer(deployment: Deployment, operation: Operation, request: Request) -> Response:
     signature, acting = signature_of(operation), await acting_of(request)
     acting.require(vars(operation.use_case)["right"])  # before any upload is taken in
-    async with _private_folder(signature) as folder:
-        received = Received(folder, signature.uploads)
+    has_files = signature.uploads or signature.downloads
+    async with receiving(signature.uploads) if has_files else nullcontext(Received(Path(os.devnull), {})) as received:
         if signature.uploads and is_multipart(request.headers):
             await received.read(request)
         else:
@@ -62,34 +57,18 @@ async def _answer(deployment: Deployment, operation: Operation, request: Request
             asked = canonical([operation.path, plain(given), received.digest.hexdigest()])
             arguments["once"] = Once(acting, key, asked)
         if signature.downloads:
-            (folder / "out").mkdir()
-            arguments["to"] = folder / "out" / given["to"]
+            (received.folder / "out").mkdir()
+            arguments["to"] = received.folder / "out" / given["to"]
         page = None
         if signature.paged and not signature.takes("offset"):
             start = arguments.pop("offset")
             page = slice(start, start + arguments.pop("limit"))
-        try:
-            result = await operation.use_case(deployment, acting, **arguments)
-        except CaseworkError as error:
-            error.args = (received.without_folders(str(error)),)
-            raise
+        result = await operation.use_case(deployment, acting, **arguments)
         if signature.downloads:
             return _file_response(request, arguments["to"], result)
     if operation.gives:
         result = dict(zip(operation.gives, result if isinstance(result, tuple) else [result], strict=True))
     return json_response(plain(result[page] if page else result))
-
-
-@asynccontextmanager
-async def _private_folder(signature: Signature) -> AsyncIterator[Path]:
-    if not (signature.uploads or signature.downloads):
-        yield Path(os.devnull)
-        return
-    folder = Path(tempfile.mkdtemp(prefix="casework-request-")).resolve()
-    try:
-        yield folder
-    finally:
-        await asyncio.shield(asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True))
 
 
 def _arguments(signature: Signature, request: Request, body: bytes) -> dict[str, Any]:
@@ -129,20 +108,8 @@ def _has_nul(value: Json) -> bool:
 
 
 def _file_response(request: Request, path: Path, result: Json) -> Response:
-    """The file is opened here and its folder then removed, so nothing is left however the download ends."""
-    media_type, first = "application/octet-stream", b""
-    if request.headers.get("accept") == RESULT_AND_FILE:
-        if isinstance(result, dict):
-            result = {name: path.name if value == str(path) else value for name, value in result.items()}
-        media_type, first = RESULT_AND_FILE, bytes(json_response(plain(result)).body) + b"\n"
-    headers = {
-        "Content-Length": str(len(first) + path.stat().st_size),
-        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name)}",
-    }
-    return StreamingResponse(_chunks(first, path.open("rb")), headers=headers, media_type=media_type)
-
-
-def _chunks(first: bytes, file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        yield first
-        yield from iter(lambda: file.read(1 << 18), b"")
+    if request.headers.get("accept") != RESULT_AND_FILE:
+        return download(path)
+    if isinstance(result, dict):
+        result = {name: path.name if value == str(path) else value for name, value in result.items()}
+    return download(path, RESULT_AND_FILE, bytes(json_response(plain(result)).body) + b"\n")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address, ip_network
 
 import sqlalchemy as sa
 
@@ -42,3 +43,14 @@ class Attempt:
     def _key(self, connection: sa.Connection, kind: str) -> str:
         # People do type their password where the name goes.
         return self.store.keys(connection, LOCAL).name(f"{kind} {getattr(self, kind)}".encode(errors="replace"))
+
+
+def network_of(host: str) -> str:
+    """One IPv6 caller has a whole /64 to choose addresses from."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host
+    if isinstance(address, IPv6Address):
+        return str(address.ipv4_mapped or ip_network((address.packed, 64), strict=False))
+    return host

@@ -1,30 +1,62 @@
-"""A multipart request, written to a folder as it arrives. Only plain files and folders are ever made there."""
+"""A request's files, in a folder that lasts as long as it does. Only plain files and folders are ever made there."""
 
 import asyncio
 import errno
 import hashlib
-from collections.abc import Mapping
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
 
 from casework.api.signatures import Upload
-from casework.api.wire import ARGUMENTS, Invalid, TooLarge
+from casework.api.wire import ARGUMENTS, MAX_BODY, Invalid, TooLarge
 from casework.documents import limits, names
-from casework.errors import InputError, StoreError, unknown
-from casework.server.edge import MAX_BODY
+from casework.errors import CaseworkError, InputError, StoreError, unknown
 
 MAX_FILES = 500_000
+
+
+@asynccontextmanager
+async def receiving(expected: Mapping[str, Upload]) -> AsyncIterator["Received"]:
+    """An error that leaves the block names a file as its sender did."""
+    received = Received(Path(tempfile.mkdtemp(prefix="casework-request-")).resolve(), expected)
+    try:
+        yield received
+    except CaseworkError as error:
+        error.args = (received.without_folders(str(error)),)
+        raise
+    finally:
+        await asyncio.shield(asyncio.to_thread(shutil.rmtree, received.folder, ignore_errors=True))
+
+
+def download(path: Path, media_type: str = "application/octet-stream", first: bytes = b"") -> Response:
+    """The file is opened here, so its folder can be removed and nothing is left however the download ends."""
+
+    def chunks(file: BinaryIO) -> Iterator[bytes]:
+        with file:
+            yield first
+            yield from iter(lambda: file.read(1 << 18), b"")
+
+    headers = {
+        "Content-Length": str(len(first) + path.stat().st_size),
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name)}",
+    }
+    return StreamingResponse(chunks(path.open("rb")), headers=headers, media_type=media_type)
 
 
 class Received:
     """Starlette's own form keeps every file open, and a batch has more files than a process may open."""
 
     def __init__(self, folder: Path, expected: Mapping[str, Upload]) -> None:
-        self._folder, self._expected = folder, expected
+        self.folder, self._expected = folder, expected
         self.arguments = bytearray()
         self.digest = hashlib.sha256()
         """Of the files' names and contents."""
@@ -75,10 +107,9 @@ class Received:
         return found
 
     def without_folders(self, message: str) -> str:
-        """A message names a file as its sender did."""
         for home in self._homes:
             message = message.replace(f"{home}/", "")
-        return message.replace(f"{self._folder}/", "")
+        return message.replace(f"{self.folder}/", "")
 
     def _end_header(self) -> None:
         if self._header.lower() == b"content-disposition":
@@ -102,7 +133,7 @@ class Received:
         home = self._home_of.get(part)
         # Two scanners can both make scan_0001.pdf, so where many paths are taken, a name may come twice.
         if home is None or (self._expected[part].many and home.joinpath(*parts).exists()):
-            home = self._home_of[part] = self._folder / str(len(self._homes))
+            home = self._home_of[part] = self.folder / str(len(self._homes))
             self._homes.append(home)
         self._tops.setdefault(part, {})[home / parts[0]] = None
         path = home.joinpath(*parts)

@@ -1,0 +1,1 @@
+"""The web console: pages that parse, call the service and show."""

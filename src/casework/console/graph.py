@@ -1,0 +1,31 @@
+"""A workflow's steps as the nodes that `graph.html` draws."""
+
+from dataclasses import dataclass
+
+from casework.definitions import expressions
+from casework.definitions.workflow import KINDS, ForEach, Step
+
+
+@dataclass(frozen=True)
+class Node:
+    path: str
+    """The ids from the workflow down, with `/` between."""
+    id: str
+    kind: str
+    name: str
+    """The agent, tool, script, group, workflow or list."""
+    when: str | None
+    reads: list[str]
+    """The steps whose results its expressions name."""
+    inner: list["Node"]
+
+
+def nodes(steps: tuple[Step, ...], around: str = "") -> list[Node]:
+    return [_node(step, around + step.id) for step in steps]
+
+
+def _node(step: Step, path: str) -> Node:
+    kind = next(kind for kind in KINDS if kind in type(step).model_fields)
+    reads = {name for _, text in step.expressions() for name in expressions.members(text, "steps") or ()}
+    inner = nodes(step.steps, path + "/") if isinstance(step, ForEach) else []
+    return Node(path, step.id, kind, getattr(step, kind), step.when, sorted(reads), inner)

@@ -1,0 +1,133 @@
+"""One request by a signed-in person: who they are, that they meant it, and the ways to answer."""
+
+import hmac
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import parse_qsl, quote, urlencode
+
+from fastapi import Depends, Request
+from starlette.datastructures import FormData, QueryParams
+from starlette.responses import RedirectResponse, Response
+
+from casework.api.receiving import receiving
+from casework.api.signatures import Upload
+from casework.api.wire import Invalid
+from casework.console import rendering
+from casework.errors import Forbidden, NotSignedIn
+from casework.service.access import Acting
+from casework.service.deployment import Deployment
+from casework.service.identity import signin
+
+COOKIE = "casework_session"
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A form with files."""
+
+    fields: QueryParams
+    paths: dict[str, list[Path]]
+    """By field: the files and folders that were chosen. They are gone when the block ends."""
+    digest: str
+    """Of the files' names and contents."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    request: Request
+    deployment: Deployment
+    acting: Acting
+    csrf: str
+
+    def call(
+        self, use_case: Callable[Concatenate[Deployment, Acting, P], Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Awaitable[T]:
+        return use_case(self.deployment, self.acting, *args, **kwargs)
+
+    def show(self, template: str, status: int = 200, /, **values: Any) -> Response:
+        return rendering.html(self.request, template, status, visit=self, **values)
+
+    def done(self, notice: str = "", to: str | None = None) -> Response:
+        """End a POST: go to a page, or else load this one again, and say there what happened."""
+        return noticed(redirect(self.request, to) if to else Response(None, 204, {"HX-Refresh": "true"}), notice)
+
+    def with_query(self, **changes: object) -> str:
+        """This page's address, with some of its query changed. None takes a name out."""
+        query = {name: self.request.query_params.getlist(name) for name in self.request.query_params} | changes
+        given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
+        return quote(self.request.url.path) + (f"?{given}" if given else "")
+
+    @asynccontextmanager
+    async def files(self, *fields: str) -> AsyncIterator[Sent]:
+        """Takes in a multipart form. Its route is marked `**TAKES_FILES`, and requires its right first."""
+        if not self.request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise Invalid("Send this form as multipart/form-data.")
+        async with receiving(dict.fromkeys(fields, Upload(many=True, required=False))) as received:
+            await received.read(self.request)
+            given = QueryParams(parse_qsl(received.arguments.decode(errors="replace"), keep_blank_values=True))
+            _refuse_nul(*_values(given))
+            found = received.paths()
+            paths = {name: each if isinstance(each := found.get(name), list) else [] for name in fields}
+            yield Sent(given, paths, received.digest.hexdigest())
+
+
+TAKES_FILES: dict[str, Any] = {"tags": ["takes files"]}
+"""Lets a route's body pass the limit on other requests."""
+
+
+async def visitor(request: Request) -> Visitor:
+    deployment: Deployment = request.app.state.deployment
+    if not (token := request.cookies.get(COOKIE)):
+        raise NotSignedIn("Sign in to go on.")
+    acting, csrf = await signin.authenticate(deployment, token), csrf_of(token)
+    if request.method not in ("GET", "HEAD"):
+        require_own_page(request)
+        if not hmac.compare_digest(request.headers.get("x-csrf-token", "").encode(), csrf.encode()):
+            raise Forbidden("This page belongs to an earlier sign-in. Load it again. Nothing was changed.")
+    is_form = request.headers.get("content-type", "").startswith("application/x-www-form-urlencoded")
+    _refuse_nul(*request.path_params.values(), *_values(request.query_params))
+    _refuse_nul(*_values(await request.form()) if is_form else ())
+    return Visitor(request, deployment, acting, csrf)
+
+
+Visit = Annotated[Visitor, Depends(visitor)]
+
+
+def csrf_of(token: str) -> str:
+    """Only who holds the session's token can make it, and it does not give the token away."""
+    return hmac.new(token.encode(errors="replace"), b"casework console form", "sha256").hexdigest()
+
+
+def require_own_page(request: Request) -> None:
+    """Browsers say where a request comes from. This also guards the forms that are sent before there is a session."""
+    if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
+        raise Forbidden("This form was sent from another site. Nothing was changed.")
+
+
+def redirect(request: Request, to: str) -> Response:
+    if "hx-request" in request.headers:
+        return Response(None, 204, {"HX-Redirect": to})
+    return RedirectResponse(to, 303)
+
+
+def noticed(response: Response, notice: str) -> Response:
+    """The page says this briefly, once the response has taken effect."""
+    if notice:
+        response.headers["X-Notice"] = quote(notice[:500], errors="replace")
+    return response
+
+
+def _values(given: QueryParams | FormData) -> list[object]:
+    return [value for _, value in given.multi_items()]
+
+
+def _refuse_nul(*values: object) -> None:
+    """Postgres takes it in no text."""
+    if any("\0" in str(value) for value in values):
+        raise Invalid("No text may hold the character NUL.")
