@@ -9,10 +9,12 @@ import contextlib
 import itertools
 import json
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.model_streams import STREAMS
 from support.model_wires import WIRES
 
 
@@ -25,8 +27,12 @@ class Status:
     body: object = field(default_factory=lambda: {"error": {"message": "Scripted failure."}})
 
 
-class HangUp:
-    """Return one of these to close the connection with no answer."""
+class HangUp(Exception):
+    """Return one of these to close the connection with no answer, or raise it in the middle of a reply's pieces."""
+
+
+class CutOff(Exception):
+    """Raise this in the middle of a reply's pieces to end the stream there, as if nothing were wrong."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Received:
 class ModelServer:
     """`reply(request)` returns text, a list of ToolCall, a Status or a HangUp. If it raises, so does leaving the block.
 
+    It may also be a generator of pieces of text, which a streamed request is sent one by one.
     `edit(body)` may change a successful reply's body in place, to add what only one provider sends.
     """
 
@@ -50,6 +57,8 @@ class ModelServer:
         """Each request as a ModelRequest, decoded from the wire."""
         self.received = []
         """Each request as it was sent."""
+        self.streamed = 0
+        """How many of them asked for a stream."""
         self.closing = threading.Event()
         """Set when the block ends. A reply that should hang waits for it."""
         self._errors = []
@@ -73,7 +82,9 @@ class ModelServer:
 
     def _answer(self, received):
         self.received.append(received)
-        wire = next((wire for wire in WIRES if received.path.partition("?")[0].endswith(wire.path)), None)
+        asked = received.path.partition("?")[0]
+        path = asked.removesuffix("-stream").replace(":streamG", ":g")
+        wire = next((wire for wire in WIRES if path.endswith(wire.path)), None)
         if wire is None:
             return Status(404)
         try:
@@ -82,8 +93,14 @@ class ModelServer:
             reply = self.reply(request)
             if isinstance(reply, Status | HangUp):
                 return reply
-            text, calls = (reply, []) if isinstance(reply, str) else ("", reply)
-            body = wire.encode(text, [replace(call, id=call.id or f"call_{next(self._ids)}") for call in calls])
+            pieces, calls = (
+                ([], reply) if isinstance(reply, list | tuple) else ([reply] if isinstance(reply, str) else reply, [])
+            )
+            calls = [replace(call, id=call.id or f"call_{next(self._ids)}") for call in calls]
+            if path != asked or received.body.get("stream"):
+                self.streamed += 1
+                return STREAMS[wire.path](pieces, calls)
+            body = wire.encode("".join(pieces), calls)
             if self.edit:
                 self.edit(body)
             return Status(200, body=body)
@@ -102,8 +119,12 @@ class _Handler(BaseHTTPRequestHandler):
         sent = self.rfile.read(length)
         if len(sent) < length:
             return  # the client was killed
-        answer = self.server.answer(Received(self.path, self.headers, json.loads(sent)))
+        form = self.headers.get_content_maintype() == "multipart"
+        answer = self.server.answer(Received(self.path, self.headers, sent if form else json.loads(sent)))
         if isinstance(answer, HangUp):
+            return
+        if isinstance(answer, Iterator):
+            self._stream(answer)
             return
         body = answer.body if isinstance(answer.body, bytes) else json.dumps(answer.body).encode()
         with contextlib.suppress(ConnectionError):
@@ -116,6 +137,17 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, str(value))
             self.end_headers()
             self.wfile.write(body)
+
+    def _stream(self, chunks):
+        with contextlib.suppress(ConnectionError, HangUp):
+            self.wfile.write(
+                b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
+                b"Transfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
+            )
+            with contextlib.suppress(CutOff):
+                for chunk in chunks:
+                    self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+            self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass

@@ -10,6 +10,7 @@ from functools import partial
 from casework import telemetry
 from casework.agents.equipment import Equipment
 from casework.agents.leg import Leg, StepFailed
+from casework.agents.previews import Preview
 from casework.agents.sizes import most_tokens
 from casework.definitions.settings import ModelDefinition
 from casework.errors import UsageError
@@ -30,6 +31,7 @@ class Candidate:
     definition: ModelDefinition
     equipment: Equipment
     recording: Model | None = None
+    preview: Preview | None = None
 
 
 def candidates(equipment: Equipment, alias: str) -> list[Candidate]:
@@ -94,7 +96,8 @@ async def _send(
         try:
             with telemetry.span("model", model=definition.name):
                 async with asyncio.timeout(seconds):
-                    reply = await model.reply(request)
+                    preview = candidate.preview
+                    reply = await (preview.reply(model, request) if preview else model.reply(request))
         except TimeoutError:
             await budgets.settle_in_full(journal)
             raise TooSlow("The model did not reply in time.") from None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from casework.definitions.code import Modules
 from casework.definitions.release import Release, beside
@@ -16,6 +17,9 @@ from casework.models.messages import Model
 from casework.tools.base import Toolset
 from casework.tools.code import code_toolset
 from casework.tools.knowledge import Library
+
+if TYPE_CHECKING:
+    from casework.models.audio import AudioModel
 
 
 class Equipment:
@@ -49,6 +53,13 @@ class Equipment:
             async with self._making:
                 await asyncio.to_thread(self.model, definition)
         return self.model(definition)
+
+    def audio(self, definition: ModelDefinition) -> "AudioModel":
+        """A new one each time, which the caller closes."""
+        from casework.models.providers import connect_audio
+
+        url, key = self.setup.fill(definition.base_url), self.setup.fill(definition.api_key)
+        return connect_audio(definition, base_url=url, api_key=key, env=self._env, hosts=self.hosts)
 
     def toolset(self, name: str) -> Toolset:
         """A `code`, `mcp` or `openapi` toolset."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from casework.agents import asking, briefing, handoffs
+from casework.agents import asking, briefing, handoffs, streaming
 from casework.agents.configuration import Configuration
 from casework.agents.context import Context
 from casework.agents.leg import Leg, StepFailed
@@ -116,6 +116,8 @@ async def reply(
 ) -> None:
     """Ask the step's model, and commit its reply as the step's next turn."""
     path, models = step.started.step, configuration.models
+    if leg.runtime.previews.wanted(leg.journal.stream.id):
+        models = await streaming.previewed(leg, configuration, step)
     if recorded := recording(leg.script, leg.state, path):
         models = (replace(models[0], recording=recorded),)
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from casework.agents.confinement import is_served, require_installed, secrets_of
 from casework.agents.equipment import Equipment
+from casework.agents.previews import Previews
 from casework.definitions.release import Release
 from casework.definitions.setup import Setup
 from casework.documents import Reader
@@ -35,6 +36,7 @@ class Runtime:
         self._env, self._folder, self._store = env, folder, store
         self.reader = Reader()
         self.scripts = Scripts()
+        self.previews = Previews()
         self.stopping = asyncio.Event()
         self._equipment: dict[Hashable, tuple[float, Equipment]] = {}
         self._closers: list[tuple[weakref.ref[Equipment], Callable[[], Awaitable[None]]]] = []

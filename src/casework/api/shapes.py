@@ -79,6 +79,7 @@ class Answer(TypedDict):
     answer: str
     conversation: str | None
     run: str
+    question: str | None
     output: Any
     sources: list[dict[str, Any]]
     error: str | None

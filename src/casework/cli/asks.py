@@ -7,7 +7,7 @@ import typer
 
 from casework.cli.invocation import Invocation, exit_for
 from casework.cli.runs import Model
-from casework.errors import UsageError
+from casework.errors import CaseworkError, UsageError
 
 app = typer.Typer()
 
@@ -19,30 +19,54 @@ Files = Annotated[list[Path] | None, typer.Option("--file", help="Attach a file 
 def ask(
     context: typer.Context,
     agent: str,
-    text: str,
+    text: Annotated[str | None, typer.Argument(help="The question, unless --audio holds it.")] = None,
     conversation: Conversation = None,
     file: Files = None,
     model: Model = None,
+    audio: Annotated[Path | None, typer.Option(metavar="FILE", help="A recording of the question.")] = None,
+    speak: Annotated[Path | None, typer.Option(metavar="FILE", help="Speak the answer into this .wav file.")] = None,
 ) -> None:
     """Ask an agent a question."""
-    from casework.cli import reports
+    from casework.cli import display, reports
     from casework.cli.carrying import carry_on
-    from casework.service import asks
+    from casework.service import asks, voice
 
     invocation = Invocation.of(context)
     invocation.require_project()
-    files = [invocation.path(path) for path in file or ()]
+    if (text is None) == (audio is None):
+        raise UsageError("Give the question either as TEXT or with --audio FILE.")
+    if speak and speak.suffix.lower() != ".wav":
+        raise UsageError(f"{speak.name}: the name after --speak must end in .wav.")
+    given = {"conversation": conversation, "files": [invocation.path(path) for path in file or ()], "model": model}
+    unspoken: list[CaseworkError] = []
 
     async def work() -> dict[str, Any]:
         async with invocation.place(publish=True) as place:
-            run = await invocation.call(
-                place, asks.ask, agent, text, conversation=conversation, files=files, model=model
-            )
+            if speak:
+                await invocation.call(place, voice.check, agent)
+            if audio:
+                run = await invocation.call(place, voice.ask, agent, invocation.path(audio), **given)
+            else:
+                run = await invocation.call(place, asks.ask, agent, text, **given)
             await carry_on(invocation, place, [run])
-            return await invocation.call(place, asks.show_answer, run)
+            shown = await invocation.call(place, asks.show_answer, run)
+            if speak and shown["answer"]:
+                try:
+                    spoken = await invocation.call(place, voice.speak, run, invocation.started_in / speak)
+                    shown["speech"] = spoken["file"]
+                except CaseworkError as error:  # the answer stands, and is shown first
+                    unspoken.append(error)
+            return shown
+
+    def show(shown: dict[str, Any]) -> None:
+        if audio:
+            display.say(f"Heard: {shown['question']}", "dim")
+        reports.answer(shown, invocation.command)
 
     shown = invocation.wait(work())
-    invocation.show(shown, lambda value: reports.answer(value, invocation.command))
+    invocation.show(shown, show)
+    for error in unspoken:
+        raise CaseworkError(f"The answer was not spoken. {error}")
     raise exit_for(shown["status"])
 
 

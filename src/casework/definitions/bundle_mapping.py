@@ -60,6 +60,7 @@ def _places(path: str, value: Json) -> Iterator[tuple[Kind, JsonObject, str, str
                     yield "group", rule, "group", ""
         case "agents":
             yield "model", value, "model", ""
+            yield from (("model", value["voice"], use, "") for use in ("transcription", "speech") if value.get("voice"))
             yield from (("group", part, "approval", "") for part in value.get("plan") or () if part.get("approval"))
         case "workflows":
             yield from (("group", step, "approval", "") for step in _steps(value) if "approval" in step)

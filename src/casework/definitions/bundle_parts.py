@@ -128,6 +128,8 @@ class Parts:
             yield "" if folder == "knowledge" else head.removesuffix("SKILL.md") if part == head else head
         elif folder == "agents" and (card := release.cards.get(name)):
             yield setting("models", card.model)
+            if card.voice:
+                yield from (setting("models", alias) for alias in (card.voice.transcription, card.voice.speech))
             yield from (f"skills/{skill}/" for skill in card.skills)
             yield from (f"knowledge/{scope}/" for scope in card.knowledge)
             yield from (f"checks/{check}.yaml" for check in (*card.checks.request, *card.checks.draft))

@@ -18,7 +18,6 @@ from casework.definitions.base import (
     matching,
     template,
 )
-from casework.values import Json
 
 
 class Limits(Definition):
@@ -51,6 +50,17 @@ class Sandbox(Definition):
     output_bytes: Count = 1_000_000
 
 
+class Voice(Definition):
+    transcription: str
+    """The model that hears a spoken turn."""
+    speech: str
+    """The model that speaks what is released."""
+    name: Annotated[str, matching(r"\S.{0,99}", "must be the name of a voice, like alloy.")] = "alloy"
+    """One of the speech model's voices."""
+    language: Annotated[str, matching(r"[a-z]{2,3}", "must be a language's code, like en.")] | None = None
+    """What is spoken to it. Without one, the transcription model guesses."""
+
+
 class Card(Definition):
     instructions: str
     description: str = ""
@@ -67,13 +77,7 @@ class Card(Definition):
     sandbox: Sandbox = Field(default_factory=Sandbox)
     images: bool = False
     """Whether `files.read` also shows the model a picture of a page."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _no_voice(cls, data: Json) -> Json:
-        if "voice" in data:
-            raise fault("this version of Casework has no voice. Remove `voice`.", "voice")
-        return data
+    voice: Voice | None = None
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -49,7 +49,7 @@ class References:
         for name, check in release.checks.items():
             self._path = f"checks/{name}.yaml"
             if isinstance(check, JudgeCheck):
-                self._named("model", check.model, release.settings.models, "model")
+                self._model(check.model, None, "model")
             elif isinstance(check, ScriptCheck):
                 for file in (check.script, *check.files):
                     self._file("checks", file, "script" if file == check.script else "files")
@@ -99,12 +99,21 @@ class References:
             elif setup[name].type == "secret" and not secrets:
                 self._report(f"'{name}' is a secret, which reaches only connection settings and ctx.setup.", *route)
 
+    def _model(self, alias: str, audio: str | None, *route: str | int, besides: str = "") -> None:
+        models = self.release.settings.models
+        if alias in models and (has := models[alias].audio) != audio:
+            needed = f"one with `audio: {audio}`" if audio else "one that can chat"
+            self._report(f"'{alias}' is a {has or 'chat'} model. Name {needed}.", *route)
+        else:
+            fitting = {name for name, model in models.items() if model.audio == audio} - {besides}
+            self._named(f"{audio} model" if audio else "model", alias, fitting, *route)
+
     def _models(self) -> None:
         models = self.release.settings.models
         for name, model in models.items():
             self._variables(expressions.embedded([model.base_url, model.api_key]), "models", name, secrets=True)
             for other in model.fallback:
-                self._named("model", other, models.keys() - {name}, "models", name, "fallback")
+                self._model(other, None, "models", name, "fallback", besides=name)
             if model.python:
                 self._file("", model.python.split(":")[0], "models", name, "python")
 
@@ -125,7 +134,10 @@ class References:
     def _card(self, name: str, card: Card) -> None:
         release = self.release
         if card.model != "default" or release.settings.models:  # with none declared, --model must name one
-            self._named("model", card.model, release.settings.models, "model")
+            self._model(card.model, None, "model")
+        if card.voice:
+            self._model(card.voice.transcription, "transcription", "voice", "transcription")
+            self._model(card.voice.speech, "speech", "voice", "speech")
         for index, skill in enumerate(card.skills):
             self._named("skill", skill, release.skills, "skills", index)
         for index, scope in enumerate(card.knowledge):

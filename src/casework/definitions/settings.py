@@ -10,6 +10,12 @@ from casework.values import Json
 
 FORMAT = 1
 PROVIDERS = ("anthropic", "openai", "google", "bedrock", "azure", "ollama", "openai-compatible")
+AUDIO_PROVIDERS = ("openai", "openai-compatible")
+_OWN_FIELDS = {
+    None: {"python", "context_tokens", "max_tokens", "price", "requests_per_minute", "fallback", "stream"},
+    "transcription": {"usd_per_minute"},
+    "speech": {"usd_per_million_characters"},
+}
 
 
 class SetupValue(Definition):
@@ -48,6 +54,12 @@ class ModelDefinition(Definition):
     timeout_seconds: Seconds = 300
     fallback: tuple[str, ...] = ()
     """Other models of this project, tried in order while this one is unavailable."""
+    stream: bool = True
+    """False for an endpoint that refuses to stream."""
+    audio: Literal["transcription", "speech"] | None = None
+    """What it does for a card's `voice`. Such a model can do nothing else."""
+    usd_per_minute: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    usd_per_million_characters: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
 
     @property
     def name(self) -> str:
@@ -61,6 +73,10 @@ class ModelDefinition(Definition):
     def _coherent(self) -> Self:
         if (self.model is None) == (self.python is None):
             raise fault("a model has either `model: provider:name` or `python: FILE.py:FUNCTION`.")
+        for kind, fields in _OWN_FIELDS.items():
+            if kind != self.audio and (field := min(fields & self.model_fields_set, default=None)):
+                whose = f"with `audio: {kind}`" if kind else "with no `audio`"
+                raise fault(f"`{field}` is for a model {whose}.", field)
         if self.reply_tokens > self.context_tokens // 2:
             raise fault("`max_tokens` can be at most half of `context_tokens`.", "max_tokens")
         if self.model is None:
@@ -72,6 +88,8 @@ class ModelDefinition(Definition):
             raise fault(f"'{self.model}' must be provider:name, like anthropic:claude-sonnet-5-5.", "model")
         if provider not in PROVIDERS:
             raise fault(unknown("provider", provider, PROVIDERS), "model")
+        if self.audio and provider not in AUDIO_PROVIDERS:
+            raise fault(f"an audio model's provider is {' or '.join(AUDIO_PROVIDERS)}.", "model")
         if provider == "openai-compatible" and not self.base_url:
             raise fault("an openai-compatible model needs `base_url`.", "model")
         return self

@@ -16,6 +16,7 @@ from casework.store.database import clock, insert_new, lock
 from casework.store.entries import Entry, SpendReserved, SpendSettled
 from casework.store.journal import Journal
 from casework.store.pauses import Interruption, Pause
+from casework.store.store import Stream
 from casework.store.tables import budgets, charges, rates
 from casework.values import canonical
 
@@ -123,6 +124,42 @@ async def settle_in_full(journal: Journal) -> None:
     """A call that may have been made but gave no reply, as when its worker died, spends its whole reservation."""
     if reserved := journal.state.reservation:
         await settle(journal, reserved.micro_usd, reserved.tokens)
+
+
+def prepay(
+    connection: sa.Connection, stream: Stream, actor: Actor, caps: Sequence[Cap], model: str, usd: float | None
+) -> int:
+    """For a call that is made for a turn but in no leg. Gives the charge's id, or pauses.
+
+    It has no next owner to settle it after a crash, so the most that it can cost is spent at once, and corrected after.
+    """
+    month = datetime.now(UTC).strftime("%Y-%m")
+    periods = {"month": month, "run": stream.root}
+    covering = [(periods[cap.per], cap) for cap in caps if cap.per in periods and cap.usd is not None]
+    if usd is None and covering:
+        raise Pause("cap", f"model '{model}' has no price, so a spend cap refuses it. Give it one in casework.yaml")
+    wanted = SpendReserved(step="", micro_usd=micro_usd(usd), tokens=0, subjects=actor.subjects, month=month)
+    lock(connection, stream.organization)
+    if False in [_has_room(_budget(connection, stream.organization, at, cap), cap, wanted) for at, cap in covering]:
+        raise Crowded
+    row = {"organization": stream.organization, "root": stream.root, "subjects": "\n".join(actor.subjects)}
+    charge: int = connection.execute(
+        charges.insert().returning(charges.c.id), {**row, "month": month, "tokens": 0}
+    ).scalar_one()
+    correct(connection, charge, usd)
+    return charge
+
+
+def correct(connection: sa.Connection, charge: int, usd: float | None) -> None:
+    """Say what a prepaid call cost."""
+    row, micro = connection.execute(charges.select().filter_by(id=charge)).one(), micro_usd(usd)
+    lock(connection, row.organization)
+    connection.execute(charges.update().filter_by(id=charge).values(micro_usd=micro))
+    total = budgets.c.micro_usd + (micro or 0) - (row.micro_usd or 0)
+    periods = {"month": row.month, "run": row.root, "case": None}
+    for budget in connection.execute(_BUDGETS, {"organization": row.organization, **periods}).all():
+        if covers(budget.subject, row.subjects.split("\n")):
+            connection.execute(_update(row.organization, budget.period, budget.subject).values(micro_usd=total))
 
 
 def next_slot(connection: sa.Connection, organization: str, model: Endpoint, per_minute: int) -> float:

@@ -1,5 +1,7 @@
 """What is sent to a model and what comes back, in no provider's terms."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -106,3 +108,9 @@ class Model(Protocol):
         """A bound on the cost of a call of this size, or None when the model has no known price."""
 
     async def close(self) -> None: ...
+
+
+class StreamingModel(ABC):
+    @abstractmethod
+    async def reply(self, request: ModelRequest, show: Callable[[str], None] | None = None) -> ModelReply:
+        """With `show`, the reply is streamed, and each piece of its text is handed over as it arrives."""

@@ -14,6 +14,7 @@ from casework.models.messages import Model
 from casework.models.prices import StatedPrice, list_price
 
 if TYPE_CHECKING:
+    from casework.models.audio import AudioModel
     from casework.models.remote import Client
 
 
@@ -57,6 +58,8 @@ def connect(
     hosts: AllowedHosts | None = None,
 ) -> Model:
     """Make no request, and look for the provider's variables in `env` alone."""
+    if definition.audio:
+        raise SetupError(f"{definition.name} is a {definition.audio} model, which only a card's `voice` can use.")
     endpoint = _endpoint(definition, base_url, api_key, env, hosts)
     try:
         client = _client(endpoint)
@@ -67,15 +70,33 @@ def connect(
         raise SetupError(
             f'{definition.name} needs the `{extra}` extra: run `pip install ".[{extra}]"` in Casework\'s folder.'
         ) from None
-    # Below this level these clients log whole requests and replies.
-    for library in ("anthropic", "openai", "botocore", "google_genai"):
-        logging.getLogger(library).setLevel(logging.WARNING)
+    _quieten()
 
     from casework.models.remote import RemoteModel
 
     if definition.price:
         return RemoteModel(client, definition, StatedPrice(definition.price))
     return RemoteModel(client, definition, list_price(endpoint.provider, endpoint.name, endpoint.url))
+
+
+def connect_audio(
+    definition: ModelDefinition,
+    *,
+    base_url: str | None,
+    api_key: str | None,
+    env: Mapping[str, str],
+    hosts: AllowedHosts | None = None,
+) -> "AudioModel":
+    from casework.models.audio import AudioModel
+
+    _quieten()
+    return AudioModel(_endpoint(definition, base_url, api_key, env, hosts), definition)
+
+
+def _quieten() -> None:
+    """Below this level these clients log whole requests and replies."""
+    for library in ("anthropic", "openai", "botocore", "google_genai"):
+        logging.getLogger(library).setLevel(logging.WARNING)
 
 
 def _endpoint(

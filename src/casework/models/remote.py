@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from pydantic_ai import messages as wire
 from pydantic_ai import models
-from pydantic_ai.exceptions import ModelEmptyResponseError
+from pydantic_ai.exceptions import ModelConnectionError, ModelEmptyResponseError
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from casework.definitions.settings import ModelDefinition
 from casework.models.failures import FILTERED, classify
 from casework.models.history import from_wire, to_wire
-from casework.models.messages import BadRequest, ModelError, ModelReply, ModelRequest
+from casework.models.messages import BadRequest, ModelError, ModelReply, ModelRequest, StreamingModel, Unavailable
 from casework.models.prices import ListPrice, StatedPrice, Usage
 from casework.models.tokens import estimate_input, estimate_output
 
@@ -25,15 +25,15 @@ class Client:
     close: Callable[[], Awaitable[None]]
 
 
-class RemoteModel:
+class RemoteModel(StreamingModel):
     def __init__(self, client: Client, definition: ModelDefinition, price: StatedPrice | ListPrice | None) -> None:
         self._client = client
         self._name = definition.name
         self._seconds = definition.timeout_seconds
         self._price = price
 
-    async def reply(self, request: ModelRequest) -> ModelReply:
-        response = await self._send(request)
+    async def reply(self, request: ModelRequest, show: Callable[[str], None] | None = None) -> ModelReply:
+        response = await self._send(request, show)
         if isinstance(response, ModelError):
             # Raised here, outside the handler, so that it holds no reference to the provider's own message.
             raise response
@@ -56,7 +56,7 @@ class RemoteModel:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _send(self, request: ModelRequest) -> wire.ModelResponse | ModelError:
+    async def _send(self, request: ModelRequest, show: Callable[[str], None] | None) -> wire.ModelResponse | ModelError:
         model = self._client.model
         parameters = models.ModelRequestParameters(
             function_tools=[
@@ -68,12 +68,35 @@ class RemoteModel:
             instruction_parts=[wire.InstructionPart(request.instructions)] if request.instructions.strip() else [],
         )
         settings = self._client.settings | ModelSettings(max_tokens=request.max_tokens)
+        begun = False
         try:
             history = to_wire(request.messages, model=self._name, system=model.system)
             async with asyncio.timeout(self._seconds):
                 # Straight to the model: `Agent` brings a banner and a version check, and `direct` brings tracing.
-                return await model.request(model.prepare_messages(history, parameters), settings, parameters)
+                messages = model.prepare_messages(history, parameters)
+                if show is None:
+                    return await model.request(messages, settings, parameters)
+                async with model.request_stream(messages, settings, parameters) as stream:
+                    begun = True
+                    return await _whole(stream, show)
         except ModelEmptyResponseError:
-            return wire.ModelResponse([])
+            return Unavailable(f"{self._name} sent an empty stream.", sent=True) if show else wire.ModelResponse([])
         except Exception as error:
-            return classify(error, self._name, self._seconds)
+            failure = classify(error, self._name, self._seconds)
+            if begun and isinstance(failure, Unavailable):
+                failure.sent = True
+            return failure
+
+
+async def _whole(stream: models.StreamedResponse, show: Callable[[str], None]) -> wire.ModelResponse:
+    async for event in stream:
+        match event:
+            case wire.PartStartEvent(part=wire.TextPart(content=text)):
+                show(text)
+            case wire.PartDeltaEvent(delta=wire.TextPartDelta(content_delta=text)):
+                show(text)
+    response = stream.get()
+    if response.finish_reason is None and "finish_reason" not in (response.provider_details or {}):
+        # A proxy can end a stream cleanly in the middle, and half an answer must not pass for one.
+        raise ModelConnectionError(stream.model_name, "The stream was cut off.", phase="read")
+    return response

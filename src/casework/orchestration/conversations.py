@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from casework.orchestration import summaries
+from casework.store import chain
+from casework.store.entries import Opened
+from casework.store.journal import fold
 from casework.store.store import Row, Store
-from casework.store.tables import streams
+from casework.store.tables import entries, streams
 from casework.values import JsonObject
 
 
@@ -29,6 +32,12 @@ def turns(connection: sa.Connection, store: Store, organization: str, conversati
     )
     rows = connection.execute(query.order_by(streams.c.created_at)).all()
     return [Turn(row, summaries.unseal(connection, store, row)) for row in rows]
+
+
+def opening(connection: sa.Connection, store: Store, row: Row) -> Opened:
+    """A turn's first entry, without the cost of reading the rest."""
+    first = connection.execute(entries.select().filter_by(stream=row.id, seq=1)).one()
+    return fold([chain.unseal(store.stream(connection, row), first)]).opened
 
 
 def before(all_turns: list[Turn], run: str) -> tuple[tuple[str, str], ...]:

@@ -108,6 +108,7 @@ class LegRunner:
                 await asyncio.wait_for(self._runtime.stopping.wait(), rest)
         finally:
             del self.running[task]
+            self._runtime.previews.show(stream, None)
 
     async def _run_or_abandon(self, stream: str, running: Running) -> None:
         try:

@@ -1,6 +1,6 @@
 """Asking an agent: one turn of a conversation."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,13 +16,16 @@ from casework.service import attaching, looking, runs
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
-from casework.store.entries import Options
+from casework.store.entries import Opened, Options
 from casework.store.journal import Journal, NewStream
-from casework.store.store import new_id
+from casework.store.store import Stream, new_id
 from casework.tools.workspace import is_input
 from casework.values import JsonObject, plain
 
 MAX_TEXT = 200_000
+
+Hear = Callable[[Release, Stream, Opened], Awaitable[str]]
+"""Gives the question of a turn that is otherwise ready to start."""
 
 
 @needs("work")
@@ -36,9 +39,39 @@ async def ask(
     files: Sequence[Path] = (),
     model: str | None = None,
     script: Script | None = None,
+    stream: bool = False,
     once: runs.Claim | None = None,
 ) -> str:
-    """Start a turn, and give its run's id without waiting for it."""
+    """Start a turn, and give its run's id without waiting for it. With `stream`, an unchecked answer can be read while
+    it is written."""
+    return await start(
+        deployment,
+        acting,
+        agent,
+        text,
+        conversation=conversation,
+        files=files,
+        model=model,
+        script=script,
+        stream=stream,
+        once=once,
+    )
+
+
+@needs("work")
+async def start(
+    deployment: Deployment,
+    acting: Acting,
+    agent: str,
+    question: str | Hear,
+    *,
+    conversation: str | None,
+    files: Sequence[Path],
+    model: str | None,
+    script: Script | None = None,
+    stream: bool,
+    once: runs.Claim | None,
+) -> str:
     if earlier := await runs.started_by(deployment, once):
         return earlier
     try:
@@ -47,12 +80,21 @@ async def ask(
         if earlier := await runs.started_by(deployment, once):
             return earlier
         raise
-    if not text.strip() or len(text) > MAX_TEXT:
-        raise UsageError(f"A question has between 1 and {MAX_TEXT:,} characters. Attach long text as a file.")
-    what = {"agent": agent, "task": plain(text), "conversation": conversation or new_id("conversation")}
+    text = _task(question) if isinstance(question, str) else ""
+    what = {"agent": agent, "task": text, "conversation": conversation or new_id("conversation")}
     new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, **what)
     await _attach(new, last, files)
+    if not isinstance(question, str):  # last, since it costs money
+        opened = opened.model_copy(update={"task": _task(await question(release, new.stream, opened))})
+    if stream:
+        deployment.runtime.previews.want(new.stream.id)
     return await runs.launch(deployment, new, once, partial(new.insert, opened=opened))
+
+
+def _task(text: str) -> str:
+    if not text.strip() or len(text) > MAX_TEXT:
+        raise UsageError(f"A question has between 1 and {MAX_TEXT:,} characters. Attach long text as a file.")
+    return str(plain(text))
 
 
 @needs("work")
@@ -117,6 +159,7 @@ async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonO
             "answer": turn.answer or "",
             "conversation": row.conversation,
             "run": row.id,
+            "question": turn.summary.get("task"),
             "output": step.get("output", {}),
             "sources": step.get("sources", []),
             "error": (turn.summary.get("error") or status) if status in ("failed", "cancelled") else None,
@@ -124,3 +167,20 @@ async def show_answer(deployment: Deployment, acting: Acting, run: str) -> JsonO
         }
 
     return await deployment.store.db.read(read)
+
+
+@needs("work")
+async def so_far(deployment: Deployment, acting: Acting, run: str) -> str:
+    """What the model has written of your own turn's answer, if no check will see it and this process is writing it.
+
+    Each reading replaces the last, and may be shorter: a reply can break off, or turn out to be no answer.
+    """
+    store = deployment.store
+
+    def read(connection: sa.Connection) -> str:
+        row = find_run(connection, acting, run)
+        if not row.conversation or conversations.opening(connection, store, row).user.name != acting.user.name:
+            raise NotFound(f"{row.id} is no turn of a conversation of {acting.user.name}.")
+        return str(row.id)
+
+    return str(plain(await deployment.runtime.previews.text(await store.db.read(read))))

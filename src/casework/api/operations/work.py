@@ -2,7 +2,7 @@
 
 from casework.api import shapes
 from casework.api.operation import Operation
-from casework.service import asks, cases, inbox, runs, views, watching
+from casework.service import asks, cases, inbox, runs, views, voice, watching
 from casework.service.records import audit, audit_export, exports, keys, retention
 
 OPERATIONS: list[Operation] = [
@@ -19,7 +19,11 @@ OPERATIONS: list[Operation] = [
     Operation("POST", "/runs/{run}/cases/{case}/files", cases.add_files, gives=("run", "added"), shape=shapes.Added),
     Operation("POST", "/asks", asks.ask, hidden=("script",), gives=("run",), shape=shapes.Started),
     Operation("GET", "/asks/{run}", asks.show_answer, shape=shapes.Answer),
+    Operation("GET", "/asks/{run}/so-far", asks.so_far, gives=("text",)),
     Operation("GET", "/agents/{agent}/askable", asks.check),
+    Operation("POST", "/spoken-asks", voice.ask, gives=("run",), shape=shapes.Started),
+    Operation("POST", "/asks/{run}/speech", voice.speak),
+    Operation("GET", "/agents/{agent}/speakable", voice.check),
     Operation("GET", "/approvals", inbox.list_approvals, shape=list[shapes.Approval]),
     Operation("GET", "/approvals/{approval}", inbox.show_approval, shape=shapes.Approval),
     Operation("POST", "/approvals/{approval}", inbox.decide, shape=shapes.Decision),

@@ -17,7 +17,7 @@ from casework.models.remote import Client
 
 
 def client(endpoint: Endpoint) -> Client:
-    name, sdk = endpoint.name, _sdk(endpoint)
+    name, sdk = endpoint.name, sdk_for(endpoint)
     known = OpenAIProvider.model_profile(name) or {}
     provider, profile = _provider(endpoint, sdk), PLAIN
     chat_refuses_tools = known.get("openai_chat_function_tools_require_reasoning_off")
@@ -29,6 +29,8 @@ def client(endpoint: Endpoint) -> Client:
         # Many servers ignore `max_completion_tokens`, which would unbound the spend. Only OpenAI's reasoning models
         # refuse `max_tokens`.
         profile = merge_profile(PLAIN, OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False))
+    # Otherwise a stream that was cut off is taken to have finished.
+    profile = merge_profile(profile, OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True))
     return Client(OpenAIChatModel(name, provider=provider, profile=profile), {}, sdk.close)
 
 
@@ -45,7 +47,7 @@ def _provider(endpoint: Endpoint, sdk: AsyncOpenAI) -> Provider[AsyncOpenAI]:
             return OpenAICompatibleProvider(other, openai_client=sdk)
 
 
-def _sdk(endpoint: Endpoint) -> AsyncOpenAI:
+def sdk_for(endpoint: Endpoint) -> AsyncOpenAI:
     http = endpoint.http()
     url = endpoint.url.rstrip("/")
     if not urlsplit(url).path:

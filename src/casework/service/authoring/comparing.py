@@ -123,6 +123,8 @@ class Comparison:
                 if section.approval and asked.get(section.id) != section.approval:
                     yield f"{name} no longer waits for {section.approval} to approve '{section.id}' in its plan."
             yield from (f"{name} can now search the knowledge {k}." for k in now.knowledge if k not in was.knowledge)
+            if now.voice and now.voice != was.voice:
+                yield f"{name} sends recordings to {now.voice.transcription}, and its answers to {now.voice.speech}."
             if now.sandbox.network and not was.sandbox.network:
                 yield f"{name}'s shell now asks for the network."
             if was is not _NO_CARD and (was.answer, was.checks.fallback) != (now.answer, now.checks.fallback):
