@@ -28,9 +28,10 @@ PATIENCE_SECONDS = 300
 
 
 class Chaos:
-    def __init__(self, office, database, seed):
-        self.office, self.database, self.random = office, database, random.Random(seed)
-        self.workers = office.workers(WORKERS)
+    def __init__(self, office, database, lease, seed):
+        self.office, self.database, self.lease, self.random = office, database, lease, random.Random(seed)
+        self.workers = []
+        self._replace_the_dead()
         self.takeovers = {"kill -9": [], "SIGSTOP": []}
         self.restarts = 0
 
@@ -41,19 +42,30 @@ class Chaos:
             self.restarts += 1
         else:
             self._strike(fault)
+        self._replace_the_dead()
+
+    def _replace_the_dead(self):
         self.workers = [worker for worker in self.workers if worker.poll() is None]
-        self.workers += self.office.workers(WORKERS - len(self.workers))
+        self.workers += self.office.workers(WORKERS - len(self.workers), CASEWORK_LEASE_SECONDS=str(self.lease))
+
+    def _freeze_a_busy_worker(self):
+        if not (busy := [worker for worker in self.workers if self._streams_of(worker)]):
+            return None
+        victim = self.random.choice(busy)
+        victim.send_signal(signal.SIGSTOP)
+        struck_at = time.time()
+        if streams := self._streams_of(victim):
+            return victim, struck_at, streams
+        return victim.send_signal(signal.SIGCONT)  # it had just finished
 
     def _strike(self, fault):
-        busy = wait_for(lambda: [worker for worker in self.workers if self._streams_of(worker)], PATIENCE_SECONDS)
-        victim = self.random.choice(busy)
-        victim.crash() if fault == "kill -9" else victim.send_signal(signal.SIGSTOP)
-        struck_at, streams = time.time(), self._streams_of(victim)
+        victim, struck_at, streams = wait_for(self._freeze_a_busy_worker, PATIENCE_SECONDS)
+        if fault == "kill -9":
+            victim.crash()
         claims = [
             wait_for(lambda stream=stream: self._claimed(stream, struck_at), PATIENCE_SECONDS) for stream in streams
         ]
-        if claims:
-            self.takeovers[fault].append(max(claims) - struck_at)
+        self.takeovers[fault].append(max(claims) - struck_at)
         if fault == "SIGSTOP":
             gone = "SELECT 1 FROM casework_leases WHERE worker = :worker"
             wait_for(lambda: not self.office.sql(gone, worker=victim.id), PATIENCE_SECONDS)
@@ -79,10 +91,9 @@ def measure(cases, rounds, lease, seed):
         postgres.Postgres() as database,
         Office(Project(Path(folder) / "project")) as office,
     ):
-        settings = {"DATABASE_URL": database.url, "KEY": "chaos" * 8, "LEASE_SECONDS": str(lease)}
-        office.project.env |= {f"CASEWORK_{name}": value for name, value in settings.items()}
+        office.project.env |= {"CASEWORK_DATABASE_URL": database.url, "CASEWORK_KEY": "chaos" * 8}
         office.batch(cases, concurrency=min(48, max(cases // 10, 1)))
-        chaos, faults = Chaos(office, database, seed), list(FAULTS * rounds)
+        chaos, faults = Chaos(office, database, lease, seed), list(FAULTS * rounds)
         chaos.random.shuffle(faults)
         due = [cases * number // (len(faults) + 1) for number in range(1, len(faults) + 1)]
 
@@ -90,14 +101,15 @@ def measure(cases, rounds, lease, seed):
             time.sleep(CALL_SECONDS)
             # While a fault is dealt with, the other workers must not finish the batch and leave none for the next.
             if call["what"] == "model" and call["turn"] == 0:
-                wait_for(lambda: len(due) < 2 or int(call["case"]) <= due[1], PATIENCE_SECONDS)
+                wait_for(lambda: not due or int(call["case"]) <= [*due, cases - 1][1], PATIENCE_SECONDS)
 
         office.during = during
-        started, command = time.monotonic(), office.spawn(*RUN)
-        for fault in faults:
-            wait_for(lambda: len(office.sent) >= due[0] * 0.9, PATIENCE_SECONDS)
-            chaos.inflict(fault)
-            due.pop(0)
+        with office.only_watching():
+            started, command = time.monotonic(), office.spawn(*RUN)
+            for fault in faults:
+                wait_for(lambda: len(office.sent) >= due[0] * 0.9, PATIENCE_SECONDS)
+                chaos.inflict(fault)
+                due.pop(0)
         first = command.finished(PATIENCE_SECONDS)
         assert first.code in (0, 3), first.err
         unknown = office.resolve_truthfully()

@@ -4,8 +4,38 @@ import uuid
 import psycopg
 import pytest
 import sqlalchemy as sa
+from hypothesis import HealthCheck, settings
+
+from support.clocks import AN_HOUR, PATIENCE, Clock
 
 pytest_plugins = ["casework.testing"]
+
+settings.register_profile("unhurried", deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("unhurried")
+
+# The product's own short waits, which a loaded machine could use up. A test of one of them sets it again.
+SHORT_WAITS = {
+    "casework.api.connection.CONNECT_SECONDS": PATIENCE,
+    "casework.models.clients.CONNECT_SECONDS": PATIENCE,
+    "casework.server.health.PATIENCE_SECONDS": PATIENCE,
+    "casework.server.oidc.PROVIDER_SECONDS": PATIENCE,
+    "casework.telemetry.EXPORT_SECONDS": PATIENCE,
+    "casework.tools.http.CONNECT_SECONDS": PATIENCE,
+    "casework.tools.mcp.LISTING_SECONDS": AN_HOUR,
+}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def unhurried():
+    with pytest.MonkeyPatch.context() as patch:
+        for name, seconds in SHORT_WAITS.items():
+            patch.setattr(name, seconds)
+        yield
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)
 
 
 @pytest.fixture

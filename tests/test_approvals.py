@@ -1,7 +1,8 @@
 import pytest
 
 from casework.testing import call, handoff
-from support.desk import ALLOW, ASK_FIRST, eventually, finished
+from support.clocks import AN_HOUR
+from support.desk import ALLOW, ASK_FIRST, finished
 
 pytestmark = pytest.mark.usefixtures("either_database")
 
@@ -44,11 +45,13 @@ def test_a_rejected_call_is_never_sent_and_the_agent_is_told_why(gated, project)
     assert project("runs", "show", run["id"])["status"] == "completed"
 
 
-def test_an_expired_approval_cannot_be_given_and_its_call_is_never_sent(gated, project):
-    project.policy(ALLOW, ASK_FIRST | {"expires": "2s"})
+def test_an_expired_approval_cannot_be_given_and_its_call_is_never_sent(gated, project, clock):
+    project.policy(ALLOW, ASK_FIRST | {"expires": "2d"})
     run = gated.run()
+    clock.advance(47 * AN_HOUR)
     [approval] = gated.pending
-    eventually(lambda: gated.pending == [])
+    clock.advance(AN_HOUR)
+    assert gated.pending == []
 
     late = project("approvals", "approve", approval["id"])
 

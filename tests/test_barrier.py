@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from casework.testing import call, handoff
+from support.clocks import AN_HOUR
 from support.desk import ALLOW, ASK_FIRST
 
 DRAFT = "WITHHELD-DRAFT"
@@ -199,9 +200,8 @@ def test_a_checked_steps_arguments_stay_out_of_the_inbox(checked, desk, project)
     ],
 )
 def test_only_a_scripts_explicit_pass_releases(checked, desk, body):
-    ask = checked(
-        {"type": "script", "script": "gate.py", "timeout_seconds": 0.5}, f"def check(evidence):\n    {body}\n"
-    )
+    script = {"type": "script", "script": "gate.py", "timeout_seconds": 0.2 if "while" in body else AN_HOUR}
+    ask = checked(script, f"def check(evidence):\n    {body}\n")
     desk.model.on("assistant", "An answer.")
 
     assert ask()["status"] == "blocked"
@@ -290,7 +290,7 @@ def test_only_a_judges_well_formed_pass_releases(checked, desk, verdict):
 def test_a_slow_judge_blocks(checked, desk):
     release = threading.Event()
     desk.model.on("assistant", "An answer.")
-    desk.model.on("JUDGE", lambda request: release.wait(30) and '{"pass": true}')
+    desk.model.on("JUDGE", lambda request: release.wait() and '{"pass": true}')
 
     assert checked(JUDGE | {"timeout_seconds": 0.2})()["status"] == "blocked"
     release.set()

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from casework.testing import call
+from support.clocks import PATIENCE
 from support.long_work import SMALL, SMALL_WINDOW, allow, last, size
 
 ECHO = """
@@ -99,7 +100,7 @@ def test_chat_takes_a_turn_for_each_line_of_a_pipe_while_a_child_works(chat):
     lines = "\ufeffone\r\n\n/attach nothing.txt\ndelegate\n/attach 'my bill.txt'\nrelease"
     process = chat(stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
-    out, err = (text.decode() for text in process.communicate(lines.encode(), timeout=60))
+    out, err = (text.decode() for text in process.communicate(lines.encode(), timeout=PATIENCE))
 
     assert process.returncode == 0, err
     one, delegated, released = out.splitlines()
@@ -122,7 +123,7 @@ def test_chat_on_a_terminal_leaves_cleanly(chat, key, code):
 
     def wait_for(text, after=b""):
         nonlocal screen
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + PATIENCE
         while text not in screen[screen.find(after) :] or after not in screen:
             assert time.monotonic() < deadline, screen
             screen += os.read(terminal, 4096) if select.select([terminal], [], [], 0.1)[0] else b""
@@ -132,7 +133,7 @@ def test_chat_on_a_terminal_leaves_cleanly(chat, key, code):
     wait_for(b"> ", after=b"Heard hello")
     os.write(terminal, b"\x04") if key == "Ctrl-D" else process.send_signal(signal.SIGINT)
 
-    assert process.wait(60) == code
+    assert process.wait(PATIENCE) == code
     wait_for(b"To go on")
     assert (b"Traceback" in screen, b"Fatal" in screen) == (False, False)
     os.close(terminal)

@@ -14,6 +14,7 @@ from casework.store import chain
 from casework.store.entries import Claimed
 from casework.store.journal import Journal
 from casework.store.pauses import Fenced
+from support.clocks import AN_HOUR
 from support.processes import ALLOW, RUN, TOOLS, WORK, Office, wait_for
 
 STOP_AT_EACH_APPEND = """
@@ -169,8 +170,11 @@ def test_a_frozen_worker_that_wakes_records_nothing_and_starts_no_effect(on_post
     office.hold(lambda call: (call["case"], call.get("turn")) == ("2", 1) and call["pid"] == frozen.pid)
     office.during = lambda call: call["case"] == "1" and wait_for(lambda: office.held)
     [frozen] = office.workers(1, FAULTY="1")
+    with office.only_watching():
+        command = office.spawn(*RUN)
+        wait_for(lambda: frozen.frozen)
 
-    run = project(*RUN)  # when the only worker's lease lapses, the command takes its place
+    run = command.finished()  # when the only worker's lease lapses, the command takes its place
 
     assert [case["status"] for case in run["cases"]] == ["paused", "completed"]
     entries = office.sql("SELECT count(*) FROM casework_entries")
@@ -243,11 +247,13 @@ def test_a_claim_fences_the_former_owner(either_database, paused):
     with_journals(paused, act)
 
 
-def test_an_owner_whose_append_meets_a_deadline_can_still_append(paused):
+def test_an_owner_whose_append_meets_a_deadline_can_still_append(paused, clock):
     async def act(load):
-        journal, go = await load(), threading.Event()
+        journal, begun, go = await load(), threading.Event(), threading.Event()
+        clock.run_out(AN_HOUR, when=begun.is_set)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(journal.append(Claimed(worker="one"), also=lambda _: go.wait()), 0.2)
+            async with asyncio.timeout(AN_HOUR):
+                await journal.append(Claimed(worker="one"), also=lambda _: begun.set() or go.wait())
         go.set()
         await journal.append(Claimed(worker="two"))
         assert (await load()).fruitless_owners == {"one", "two"}

@@ -66,7 +66,7 @@ def test_a_disk_that_fills_gives_a_clear_error_and_the_run_resumes(small_disk, o
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs prlimit, which is Linux's")
 def test_a_limit_on_file_size_gives_a_clear_error_and_the_run_resumes(office):
     office.hold(lambda call: call["what"] == "send")
-    command = office.spawn(*RUN)
+    command = office.spawn(*RUN, PYTHONDONTWRITEBYTECODE="1")  # under the limit, Python would cache half a module
     wait_for(lambda: office.held)
 
     resource.prlimit(command.pid, resource.RLIMIT_FSIZE, (4096, 4096))  # room for its messages, and no more

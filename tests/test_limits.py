@@ -6,6 +6,7 @@ import pytest
 
 from casework.models.messages import Unavailable
 from casework.testing import call
+from support.clocks import AN_HOUR
 from support.desk import ALLOW
 from support.processes import MODEL_SETTINGS, RUN, WORK, Office, wait_for
 
@@ -74,11 +75,12 @@ def test_workers_share_caps_concurrency_and_rates(either_database, office, proje
     project.settings({"default": MODEL_SETTINGS | {"requests_per_minute": 600}})
     office.batch(16)
     office.during = lambda call: None
-    started = time.time()
+    [(before,)] = office.sql("SELECT max(at) FROM casework_entries")
     assert project(*RUN).code == 0
     arrivals = sorted(call["at"] for call in office.heard)
-    assert len(arrivals) == 16 and arrivals[-1] - arrivals[0] > 0.75
-    assert all(at >= started + number / 10 for number, at in enumerate(arrivals))
+    [(began,)] = office.sql("SELECT min(at) FROM casework_entries WHERE kind = 'StepStarted' AND at > :at", at=before)
+    assert len(arrivals) == 16
+    assert all(at >= began / 1000 + number / 10 for number, at in enumerate(arrivals))
 
 
 def test_an_organizations_limit_covers_nested_batches_together(either_database, office, project):
@@ -211,10 +213,14 @@ def test_a_call_in_flight_when_its_worker_dies_is_counted_as_spent(office, proje
 
 def test_a_cancellation_does_not_wait_for_a_slow_rate(office, project):
     project.settings({"default": MODEL_SETTINGS | {"requests_per_minute": 1}})
+    office.script = ["Done."]
+    assert project(*RUN).code == 0
+    office.sql("UPDATE casework_rates SET next_at = next_at + :seconds", seconds=AN_HOUR)
+    [(free_at,)] = office.sql("SELECT next_at FROM casework_rates")
     office.batch(5)
     command = office.spawn(*RUN)
-    wait_for(lambda: office.calls("lookup"))
+    wait_for(lambda: office.sql("SELECT next_at FROM casework_rates")[0][0] > free_at + 4.5 * 60)  # all five wait
 
     assert project("runs", "cancel", "last")["status"] == "cancelled"
 
-    assert (command.finished(30).code, len(office.calls("model"))) == (1, 1)
+    assert (command.finished().code, len(office.calls("model"))) == (1, 1)

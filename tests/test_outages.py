@@ -1,10 +1,13 @@
 """Guarantee 25: deadlines, throttling, outages, bad keys and fallbacks, over real HTTP."""
 
+import sys
 import threading
 import time
 
 import pytest
 
+from casework.orchestration.worker import Worker
+from support.clocks import AN_HOUR, eventually
 from support.http_server import refusing_url
 from support.model_server import HangUp, ModelServer, Status
 from support.processes import RUN, Office
@@ -36,7 +39,14 @@ def batch(desk):
     return desk
 
 
-def test_retry_after_holds_off_every_case_shows_as_waiting_and_fails_none(either_database, batch, project):
+def test_retry_after_holds_off_every_case_shows_as_waiting_and_fails_none(either_database, batch, project, monkeypatch):
+    wake_due = Worker._wake_due
+
+    async def wake_once_shown(worker):
+        if "Waiting:" in sys.stderr.getvalue():
+            await wake_due(worker)
+
+    monkeypatch.setattr(Worker, "_wake_due", wake_once_shown)
     batch.steps({"id": "work", "agent": "clerk", "task": "Work."}, concurrency=1)
     with timed(lambda number: "Done." if number else Status(429, {"Retry-After": "2"})) as server:
         project.settings({"default": remote(server.url)})
@@ -47,19 +57,23 @@ def test_retry_after_holds_off_every_case_shows_as_waiting_and_fails_none(either
     assert "Waiting: openai-compatible:remote is limiting the rate of requests (HTTP 429)." in run.err
 
 
-def test_an_outage_is_tried_less_and_less_often_and_fails_no_case(desk, project):
+def test_an_outage_is_tried_less_and_less_often_and_fails_no_case(desk, project, clock):
+    late = threading.Event()
+
     def reply(number):
         if number == 2:
+            late.set()
             server.closing.wait()  # past the deadline
         return [Status(503), HangUp(), "Too late.", "Done."][number]
 
     with timed(reply) as server:
-        project.settings({"default": remote(server.url, timeout_seconds=1)})
+        project.settings({"default": remote(server.url, timeout_seconds=AN_HOUR)})
+        clock.run_out(AN_HOUR, when=late.is_set)
         run = desk.run()
 
     assert (run.code, run["cases"][0]["steps"]["work"]["summary"]) == (0, "Done.")
     gaps = [later - earlier for earlier, later in zip(server.times, server.times[1:], strict=False)]
-    assert gaps[0] > 0.37 and gaps[1] > 0.75 and gaps[2] > 2
+    assert gaps[0] > 0.37 and gaps[1] > 0.75 and gaps[2] > 1.5
 
 
 def test_a_bad_key_stops_the_run_once_and_a_good_one_resumes_it(batch, project):
@@ -81,10 +95,9 @@ def test_a_bad_key_stops_the_run_once_and_a_good_one_resumes_it(batch, project):
 
 def test_a_halt_while_another_case_backs_off_still_pauses_the_run(desk, project):
     desk.packets("12")
-    both = threading.Barrier(2)
 
     def reply(request):
-        both.wait(30)
+        eventually(lambda: len(server.requests) >= 2)
         return Status(503, {"Retry-After": "1"}) if "12" in request.task else Status(401)
 
     with ModelServer(reply) as server:

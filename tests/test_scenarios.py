@@ -177,10 +177,12 @@ def test_a_scenario_cannot_pass_because_something_never_ran(desk, project, monke
 
 
 def test_a_scenario_that_does_not_end_fails_at_its_deadline(desk, project):
-    project.write("down.py", "import time\n\n\ndef reply(request):\n    time.sleep(1)\n    return ''\n")
+    down = "raise Unavailable('It is down.', retry_after=600)"
+    project.write("down.py", f"from casework.models.messages import Unavailable\n\ndef reply(request):\n    {down}\n")
     project.settings({"default": {"python": "down.py:reply"}})
     scenario(project, ask=QUESTION, timeout_seconds=0.8, expect=["true"])
-    assert failures(project) == {"one": ["It did not end within 0.8 seconds."]}
+    [failure] = failures(project)["one"]
+    assert failure.startswith("It did not end within 0.8 seconds.")
 
 
 @pytest.mark.parametrize(

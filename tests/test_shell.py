@@ -4,7 +4,7 @@ import pytest
 
 from casework.testing import call
 from support.http_server import HttpServer
-from support.long_work import allow, approval, last, results
+from support.long_work import allow, approval, last
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
@@ -44,12 +44,16 @@ def test_the_network_needs_both_the_card_and_policy_and_the_shell_needs_a_rule(d
     assert last(project.model.requests[-1])["outcome"] == "refused"
 
 
-def test_the_cards_limits_stop_a_command(project):
-    project.agent("clerk", tools=["shell.run"], sandbox={"seconds": 1, "output_bytes": 100})
+@pytest.mark.parametrize(
+    ("sandbox", "command", "limit", "lines"),
+    [({"seconds": 0.2}, "sleep 600", "time", 0), ({"output_bytes": 100}, "yes", "output", 50)],
+)
+def test_the_cards_limits_stop_a_command(project, sandbox, command, limit, lines):
+    project.agent("clerk", tools=["shell.run"], sandbox=sandbox)
     project.policy(allow())
-    project.model.on("clerk", [call("shell.run", command=command) for command in ("sleep 60", "yes")], "Done.")
+    project.model.on("clerk", call("shell.run", command=command), "Done.")
 
     project("ask", "clerk", "Go.")
 
-    slow, loud = (result["asserted"] for result in results(project.model.requests[-1]))
-    assert (slow["limit"], loud["limit"], loud["stdout"].count("y\n")) == ("time", "output", 50)
+    stopped = last(project.model.requests[-1])["asserted"]
+    assert (stopped["limit"], stopped["stdout"].count("y\n")) == (limit, lines)

@@ -5,6 +5,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from casework.testing import call
+from support.clocks import eventually
 from support.desk import ALLOW, ASK_FIRST
 from support.stored import Collector, isolate
 
@@ -53,14 +54,16 @@ def test_traces_and_metrics_reach_the_configured_collector_and_stop_with_the_set
     assert "casework.legs" in metrics
 
 
-def test_a_collector_that_is_down_fails_no_run(desk, project):
+def test_a_collector_that_is_down_fails_no_run(desk, project, monkeypatch):
+    monkeypatch.setattr("casework.telemetry.EXPORT_SECONDS", 0.5)
     with Collector() as collector:
         collector.status = 503
         project.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = collector.url
 
         run = desk.run()
+        eventually(lambda: collector.received)
 
-    assert (run["status"], run.err, bool(collector.received)) == ("paused", "", True)
+    assert (run["status"], run.err) == ("paused", "")
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,13 @@
 
 import json
 import shutil
-import time
 from contextlib import ExitStack
 
 import pytest
 
 from casework.testing import call
 from support.a2a_server import A2aServer
+from support.clocks import AN_HOUR
 from support.http_server import DROP, HANG, HttpServer, Reply
 from support.long_work import allow, approval, last, results, sample
 from support.mcp_server import McpServer, tool
@@ -83,12 +83,14 @@ def every_type(project, mcp):
         yield types
 
 
-def test_a_gated_tool_of_any_type_starts_only_after_approval_and_never_after_rejection_or_expiry(project, every_type):
+def test_a_gated_tool_of_any_type_starts_only_after_approval_and_never_after_rejection_or_expiry(
+    project, every_type, clock
+):
     project.agent("clerk", tools=list(every_type))
     project.write("packets/37/note.txt", "A note.")
     steps = [{"id": "work", "agent": "clerk", "task": "Go."}]
     project.workflow("batch", {"id": "packets", "for_each": "input", "steps": steps})
-    project.policy(approval("tool:*"), approval("tool:*", expires="1s", when=LAPSED))
+    project.policy(approval("tool:*"), approval("tool:*", expires="1h", when=LAPSED))
     calls = [call(name, **args(t)) for name, (args, _) in every_type.items() for t in ("yes", "no", "lapsed")]
     project.model.on("You are clerk", calls, "Done.")
 
@@ -97,12 +99,11 @@ def test_a_gated_tool_of_any_type_starts_only_after_approval_and_never_after_rej
 
     run = project("run", "batch", "--input", "packets")
     assert run["status"] == "paused", run
-    lapses = time.time() + 1
     assert started() == {name: [] for name in every_type}
     pending = project("approvals", "list").json
     yes, no = ([a["id"] for a in pending if word in json.dumps(a["args"])] for word in ("yes", "no"))
     assert len(yes) == len(no) == len(every_type)
-    time.sleep(max(0, lapses - time.time()))
+    clock.advance(AN_HOUR)
 
     assert project("approvals", "reject", *no).code == 0
     assert started() == {name: [] for name in every_type}
@@ -188,9 +189,9 @@ def test_a_model_can_call_a_tool_whatever_the_server_names_it(project, mcp):
     assert sorted(made["tool"] for made in mcp.calls) == sorted(names)
 
 
-def test_a_server_that_hangs_or_dies_gives_failed_for_a_read_and_unknown_for_a_write(project, tmp_path, mcp):
+def test_a_server_that_hangs_or_dies_gives_failed_for_a_read_and_unknown_for_a_write(project, tmp_path, mcp, clock):
     mcp.set(tools=[tool("look", does="hang"), tool("send", does="hang")])
-    terms = {"effects": {"look": "read"}, "timeout_seconds": 2}
+    terms = {"effects": {"look": "read"}, "timeout_seconds": AN_HOUR}
     with ExitStack() as stack:
         dying = stack.enter_context(McpServer(tmp_path, [tool("look", does="hang"), tool("send", does="wait")]))
         http = stack.enter_context(HttpServer())
@@ -201,6 +202,7 @@ def test_a_server_that_hangs_or_dies_gives_failed_for_a_read_and_unknown_for_a_w
             "tools/drops.yaml", (project.folder / "tools/api.yaml").read_text().replace(http.url, http.url + "/d")
         )
         http.default = lambda request: DROP if request.path.startswith("/d/") else HANG
+        clock.run_out(AN_HOUR, when=lambda: (len(http.requests), len(mcp.calls)) == (4, 2))
         project.write("tools/code.py", KILLER.format(folder=str(dying.folder)))
         project.write("tools/code.yaml", {"type": "code", "module": "code.py"})
         toolsets = ["api", "dies", "drops", "hangs"]

@@ -29,16 +29,21 @@ def test_a_pause_holds_no_thread_leg_or_slot_and_survives_a_restart(either_datab
     office.batch(13, concurrency=1)
     seen = {}
 
+    def threads():
+        return sum(thread.name == "casework-call" for thread in threading.enumerate())
+
     def look(call):
-        if call["what"] == "lookup" and call["case"] in ("2", "13"):
-            threads = [thread for thread in threading.enumerate() if thread.name == "casework-call"]
-            seen[call["case"]] = len(threads), office.sql("SELECT count(*) FROM casework_streams WHERE leg IS NOT NULL")
+        if (call["what"], call["case"]) == ("lookup", "2"):
+            seen["threads"] = threads()
+        if (call["what"], call["case"]) == ("lookup", "13"):  # what the twelfth case has let go may still be ending
+            wait_for(lambda: office.sql("SELECT count(*) FROM casework_streams WHERE leg IS NOT NULL") == [(1,)])
+            seen["nothing held"] = wait_for(lambda: threads() <= seen["threads"] + 1)
 
     office.during = look
 
     assert statuses(project(*RUN)) == ["paused"] * 12 + ["completed"]
 
-    assert seen["13"][1] == [(1,)] and seen["13"][0] <= seen["2"][0] + 1
+    assert seen["nothing held"]
     first = project("approvals", "list")[0]
     assert office.spawn("approvals", "approve", first["id"]).finished().code == 0
     assert (office.sent, len(office.calls("lookup", case="1"))) == (["1", "13"], 1)
@@ -99,16 +104,16 @@ def test_a_stop_cuts_a_model_call_short_but_waits_for_a_write(office, project, m
     office.batch(2)
     office.hold(lambda call: (call["case"], call["what"]) in {("1", "send"), ("2", "model")})
     receipts = "SELECT count(*) FROM casework_entries WHERE kind = 'Receipt'"
-    drain, draining = worker.Worker._drain, threading.Event()
+    drain, draining = worker.Worker._drain, []
 
     async def drain_and_say(self):
-        asyncio.get_running_loop().call_later(0.5, draining.set)
+        asyncio.get_running_loop().call_later(0.5, draining.append, self)  # long enough to show a write cut short
         await drain(self)
 
     def interrupt():
         wait_for(lambda: len(office.held) == 2)
         os.kill(os.getpid(), signal.SIGINT)
-        draining.wait(30)
+        wait_for(lambda: draining and len(draining[0].legs.running) <= 1)
         office.release()
 
     monkeypatch.setattr(worker.Worker, "_drain", drain_and_say)
@@ -181,6 +186,7 @@ def test_a_leg_that_starts_after_it_was_given_up_does_nothing(office, project, m
             await run(self, stream, leg)
             late.append(len(office.heard))
         else:
+            await until(lambda: len(late) != 1)  # the leg that replaces it must not get there first
             await run(self, stream, leg)
 
     monkeypatch.setattr(legs.LegRunner, "run", start_late)

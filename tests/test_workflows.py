@@ -240,7 +240,7 @@ def test_the_calls_of_one_turn_run_side_by_side(desk, project):
 
         from casework import tool
 
-        both = threading.Barrier(2, timeout=20)
+        both = threading.Barrier(2)
 
         @tool
         def arrive(on: datetime.date):
@@ -268,7 +268,7 @@ def test_a_step_fails_at_its_limit_of_turns_or_time(desk, project):
 
     release = threading.Event()
     project.agent("clerk", limits={"seconds": 0.2})
-    desk.model.on("clerk", lambda request: release.wait(30) and "Late.")
+    desk.model.on("clerk", lambda request: release.wait() and "Late.")
     assert "limit of 0.2 seconds" in desk.run()["cases"][0]["error"]
     release.set()
 

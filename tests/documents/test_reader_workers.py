@@ -2,17 +2,18 @@
 
 import asyncio
 import os
+import select
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 from made_files import message, needs_tesseract, page, pdf, saved, scan
 from PIL import Image
 
-from casework.documents import Reader
+from casework.documents import Reader, wire
+from support.clocks import AN_HOUR, eventually
 
 LETTER = pdf(page("Dear Maria Lopez"))
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and Linux's limit on memory")
@@ -37,17 +38,10 @@ def tesseract(tmp_path, monkeypatch):
         return started
 
     def started():
-        until(lambda: (tmp_path / "pids").exists() and (tmp_path / "pids").read_text())
+        eventually(lambda: (tmp_path / "pids").exists() and (tmp_path / "pids").read_text())
         return [int(pid) for pid in (tmp_path / "pids").read_text().split()]
 
     return install
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def gone(*pids):
@@ -93,13 +87,23 @@ async def test_a_page_that_kills_its_worker_costs_only_that_page(own_reader, tes
 
 
 @on_linux
-async def test_a_worker_that_overruns_is_ended_and_replaced(own_reader, tesseract):
-    started = tesseract("exec sleep 600")
-    reader = own_reader(workers=1, page_seconds=4)
+async def test_a_worker_that_overruns_is_ended_and_replaced(own_reader, tesseract, tmp_path, monkeypatch):
+    started, receive, overran = tesseract("exec sleep 600"), wire.receive, []
+
+    def run_out_once_it_hangs(channel):
+        if channel.gettimeout() == AN_HOUR and not overran:
+            eventually(lambda: select.select([channel], [], [], 0)[0] or (tmp_path / "pids").exists())
+            if not select.select([channel], [], [], 0)[0]:
+                overran.append(started())
+                channel.settimeout(0.01)
+        return receive(channel)
+
+    monkeypatch.setattr(wire, "receive", run_out_once_it_hangs)
+    reader = own_reader(workers=1, page_seconds=AN_HOUR)
     [slow], [quick] = await asyncio.gather(reader.read("a.png", saved(scan())), reader.read("b.pdf", LETTER))
-    assert "limit of 4 seconds" in slow.reason
+    assert "limit of 3600 seconds" in slow.reason
     assert quick.status == (await reader.read("b.pdf", LETTER))[0].status == "text"
-    until(lambda: gone(*started()))
+    eventually(lambda: gone(*started()))
 
 
 @on_linux
@@ -116,7 +120,7 @@ async def test_a_worker_that_died_idle_costs_no_file(own_reader, tesseract):
     reader = own_reader(workers=1)
     assert "tesseract failed" in (await reader.read("a.png", saved(scan())))[0].reason
     os.kill(worker := started()[1], signal.SIGKILL)
-    until(lambda: gone(worker) and len(list(Path(f"/proc/{worker}/task").iterdir())) == 1)
+    eventually(lambda: gone(worker) and len(list(Path(f"/proc/{worker}/task").iterdir())) == 1)
     assert (await reader.read("b.pdf", LETTER))[0].status == "text"
 
 
@@ -130,7 +134,7 @@ async def test_stopping_a_read_ends_its_worker_and_blames_no_file(own_reader, te
     reading.cancel() if stop == "cancel" else await reader.close()
     with pytest.raises(asyncio.CancelledError):
         await reading
-    until(lambda: gone(*pids))
+    eventually(lambda: gone(*pids))
     assert (await reader.read("b.pdf", LETTER))[0].status == "text"
 
 
@@ -155,7 +159,7 @@ def test_workers_die_with_a_parent_that_was_killed(tmp_path, tesseract):
         parent.stdin.close()
         pids = started()
         parent.kill()
-    until(lambda: gone(*pids))
+    eventually(lambda: gone(*pids))
 
 
 def test_the_terminals_interrupt_does_not_reach_workers(tmp_path, tesseract):

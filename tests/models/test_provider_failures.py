@@ -43,12 +43,12 @@ async def test_each_status_is_one_request_and_one_kind_of_error(provider, model_
 
 @pytest.mark.parametrize("provider", WIRES)
 async def test_retry_after_is_read_as_seconds_or_as_a_date(provider, model_at):
-    later = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True)
+    later = format_datetime(datetime.now(UTC) + timedelta(days=1), usegmt=True)
     headers = iter(["7", later, "soon"])
     with ModelServer(lambda _: Status(429, {"Retry-After": next(headers)})) as server:
         model = model_at(server.url, provider)
         waits = [(await failure(model)).retry_after for _ in range(3)]
-    assert waits == [7, pytest.approx(3600, abs=120), None]
+    assert waits == [7, pytest.approx(86400, abs=3600), None]
 
 
 @pytest.mark.parametrize("provider", WIRES)

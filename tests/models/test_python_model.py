@@ -10,6 +10,7 @@ import pytest
 from casework.definitions.settings import ModelDefinition
 from casework.models.messages import AssistantMessage, BadRequest, ModelRequest, ToolCall, Unavailable, UserMessage
 from casework.models.python import PythonModel
+from support.clocks import PATIENCE
 
 PRIVATE = "Jane Roe has diabetes"
 REQUEST = ModelRequest("Four" * 10, "Hello.", [UserMessage("Four" * 90)])
@@ -84,7 +85,7 @@ async def test_a_model_error_passes_through():
 
 
 async def test_256_sync_functions_can_wait_at_once():
-    everyone = threading.Barrier(256, timeout=60)
+    everyone = threading.Barrier(256, timeout=PATIENCE)
     waiting = model(lambda _: str(everyone.wait()))
     replies = await asyncio.gather(*(waiting.reply(REQUEST) for _ in range(256)))
     assert len({reply.message.text for reply in replies}) == 256
@@ -99,5 +100,5 @@ from casework.models.python import PythonModel
 model = PythonModel(lambda _: threading.Event().wait(), ModelDefinition(python="a.py:reply", timeout_seconds=0.1))
 asyncio.run(model.reply(ModelRequest("", "", [])))
 """
-    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=PATIENCE)
     assert ended.stderr.endswith("Unavailable: python:a.py:reply did not reply in 0.1 seconds.\n")

@@ -203,14 +203,14 @@ class TestWebhooks:
         good = signed(key, body)
         altered = [
             {"webhook-id": "other"},
-            {"webhook-timestamp": str(int(time.time()) - 9)},
+            {"webhook-timestamp": str(int(good["headers"]["webhook-timestamp"]) - 9)},
             {"webhook-signature": b"\xe9"},
         ]
         replies = [
             server.post("intake", json=body),
             server.post("intake", **signed(secret("late"), body)),
             server.post("intake", **signed(key, body, age=400)),
-            server.post("intake", **signed(key, body, age=-400)),
+            server.post("intake", **signed(key, body, age=-4000)),
             server.post("intake", content=good["content"] + b" ", headers=good["headers"]),
             *(server.post("intake", content=good["content"], headers=good["headers"] | each) for each in altered),
             server.post("off", **signed(secret("off"), body)),

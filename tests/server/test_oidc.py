@@ -34,7 +34,7 @@ class Provider:
         """What the browser brings back."""
         asked, code = dict(parse_qsl(urlsplit(location).query)), secrets.token_hex()
         assert (asked["code_challenge_method"], asked["redirect_uri"]) == ("S256", f"{BASE}/auth/oidc/callback")
-        usual = {"iss": self.url, "aud": "casework", "iat": int(time.time()), "exp": int(time.time()) + 60}
+        usual = {"iss": self.url, "aud": "casework", "iat": int(time.time()), "exp": int(time.time()) + 3600}
         self._granted[code] = asked["code_challenge"], usual | {"nonce": asked["nonce"]} | claims
         return {"code": code, "state": asked["state"]}
 

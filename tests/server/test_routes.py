@@ -17,6 +17,7 @@ from casework.service import inbox, views
 from casework.service.access import ROLES, Acting
 from casework.store.entries import User
 from casework.testing import Project, call
+from support.clocks import PATIENCE
 from support.desk import Desk
 from support.served import Served, gate, settled, start
 
@@ -217,7 +218,7 @@ def test_every_route_refuses_an_oversized_request_with_or_without_its_length(ser
 
 
 def test_a_declared_length_is_refused_before_the_body_is_sent(server):
-    with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), timeout=10) as connection:
+    with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), timeout=PATIENCE) as connection:
         connection.sendall(b"POST /auth/signin HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % (16 * 2**20 + 1))
 
         assert connection.recv(100).startswith(b"HTTP/1.1 413")

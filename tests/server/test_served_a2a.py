@@ -12,6 +12,7 @@ from a2a.client import ClientConfig, ClientFactory
 from a2a.helpers import get_data_parts, new_data_part, new_raw_part, new_text_part
 from a2a.utils import errors
 
+from support.clocks import PATIENCE
 from support.offered import ANSWER, DISHONEST, DRAFT, FALLBACK, HONEST, held, offering, overheard
 from support.published import publish
 from support.served import Served
@@ -29,7 +30,7 @@ def server(tmp_path_factory):
 @asynccontextmanager
 async def connect(server, path="agents/clerk", *, streaming=False, polling=False):
     headers = {"Authorization": f"Bearer {server.key('reviewer')}"}
-    async with httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http:
+    async with httpx2.AsyncClient(headers=headers, timeout=PATIENCE, trust_env=False) as http:
         config = ClientConfig(httpx_client=http, streaming=streaming, polling=polling)
         yield await ClientFactory(config).create_from_url(f"{server.url}/a2a/{path}")
 

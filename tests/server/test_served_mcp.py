@@ -6,6 +6,7 @@ import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from support.clocks import PATIENCE
 from support.offered import ANSWER, DISHONEST, DRAFT, FALLBACK, HONEST, held, offering, overheard
 from support.published import publish
 from support.served import Served
@@ -21,7 +22,7 @@ def server(tmp_path_factory):
 async def connect(server, role="reviewer", organization="local", **options):
     headers = {"Authorization": f"Bearer {server.key(role, organization)}"}
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,
+        httpx2.AsyncClient(headers=headers, timeout=PATIENCE, trust_env=False) as http,
         Client(streamable_http_client(f"{server.url}/mcp", http_client=http), **options) as client,
     ):
         yield client

@@ -4,9 +4,10 @@ import json
 import os
 import subprocess
 import sys
-import time
 
 from casework.testing import Result
+from support.clocks import PATIENCE
+from support.clocks import eventually as eventually
 
 TOOLS = '''
 import json
@@ -113,14 +114,6 @@ class Desk:
         return subprocess.Popen(command, env=clean | self.project.env | env, **pipes)
 
 
-def finished(process, timeout=120):
+def finished(process, timeout=PATIENCE):
     out, err = process.communicate(timeout=timeout)
     return Result(process.returncode, out, err)
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
-    return value

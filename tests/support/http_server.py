@@ -6,16 +6,16 @@ with HttpServer() as api:
     assert api.requests[0].json == {"name": "Rex"}
 """
 
-import asyncio
 import json
 import socket
 import threading
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
+
+from support.clocks import until as until
 
 HANG = "hang"
 """Never answer."""
@@ -121,14 +121,3 @@ def refusing_url():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
-
-
-async def until(condition, seconds=30):
-    """Wait until a function, plain or async, gives something true, and return that."""
-    deadline = time.monotonic() + seconds
-    while True:
-        result = condition()
-        if result := (await result if asyncio.iscoroutine(result) else result):
-            return result
-        assert time.monotonic() < deadline, "the condition never came true"
-        await asyncio.sleep(0.01)

@@ -40,7 +40,7 @@ class McpServer:
         self.command = [sys.executable, "-P", __file__, str(self.folder), transport]
         self.url = None
         self._process = None
-        self._port = 0
+        self._held = None
         self._state = {"tools": list(tools), "page_size": page_size, "legacy": legacy, "notices": notices}
         self.set()
 
@@ -77,11 +77,14 @@ class McpServer:
     def start(self):
         """Start the HTTP server, at the same address as before if it has run already."""
         self.stop()
-        with socket.create_server(("127.0.0.1", self._port)) as listener:
-            self._port = listener.getsockname()[1]
+        if not self._held:  # bound and never listening, so that nothing else takes the port while the server is down
+            self._held = socket.socket()
+            self._held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+            self._held.bind(("127.0.0.1", 0))
+        with socket.create_server(self._held.getsockname(), reuse_port=True) as listener:
             started = len(self.pids)
             self._process = subprocess.Popen([*self.command, str(listener.fileno())], pass_fds=[listener.fileno()])
-        self.url = f"http://127.0.0.1:{self._port}/mcp"
+        self.url = f"http://127.0.0.1:{self._held.getsockname()[1]}/mcp"
         while len(self.pids) == started:
             assert self._process.poll() is None, "the MCP server did not start"
             time.sleep(0.01)
@@ -98,6 +101,8 @@ class McpServer:
 
     def __exit__(self, *_):
         self.stop()
+        if self._held:
+            self._held.close()
 
     def _records(self, name):
         path = self.folder / name

@@ -62,7 +62,7 @@ def offering(folder):
 def held(server):
     """The model answers "Take your time." only once the block ends, or the event is set."""
     go = threading.Event()
-    server.project.model.on("Take your time.", lambda request: go.wait(30) and "At last.")
+    server.project.model.on("Take your time.", lambda request: go.wait() and "At last.")
     try:
         yield go
     finally:

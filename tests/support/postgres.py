@@ -1,8 +1,7 @@
-"""A throwaway Postgres server on loopback, for tests that restart it."""
+"""A throwaway Postgres server on a socket in its own folder, for tests that restart it."""
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -23,10 +22,8 @@ class Postgres:
         if os.geteuid() == 0:  # Postgres refuses to run as root
             self._user = {"user": "postgres", "group": "postgres", "extra_groups": []}
             shutil.chown(self._folder, "postgres")
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            self._port = free.getsockname()[1]
-        self.url = f"postgresql://postgres@127.0.0.1:{self._port}/postgres"
+        # Not a port, which another program could take while the server is down.
+        self.url = f"postgresql://postgres@/postgres?host={self._folder}"
         self._run("initdb", "--no-sync", "-A", "trust", "-U", "postgres", "-E", "UTF8")
         self.start()
         return self
@@ -36,12 +33,12 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self._port} -k {self._folder} -c max_connections=200"
-        self._run("pg_ctl", "-o", options, "-l", self._folder / "log", "-w", "start")
+        options = f"-h '' -k {self._folder} -c max_connections=200"
+        self._run("pg_ctl", "-o", options, "-l", self._folder / "log", "-w", "-t", "300", "start")
 
     def stop(self, mode="immediate"):
         """`immediate` is a crash: the next start recovers from the log. `fast` is an orderly stop."""
-        self._run("pg_ctl", "-m", mode, "-w", "stop")
+        self._run("pg_ctl", "-m", mode, "-w", "-t", "300", "stop")
 
     def _run(self, program, *arguments, check=True):
         command = [programs() / program, "-D", self._folder / "data", *arguments]

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from casework.testing import Result
+from support.clocks import AN_HOUR, PATIENCE, eventually
 from support.http_server import HttpServer, Reply
 
 WIRE = """
@@ -59,13 +60,7 @@ WORK = {"id": "work", "agent": "clerk", "task": "${case.id}"}
 RUN = ("run", "batch", "--input", "cases.csv")
 MODEL_SETTINGS = {"python": "model.py:reply", "max_tokens": 100}
 
-
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return result
+wait_for = eventually
 
 
 class Office:
@@ -86,10 +81,12 @@ class Office:
         project.write("wire.py", f"{WIRE}\n\nURL = {self._server.url!r}\n")
         project.write("model.py", MODEL)
         project.write("tools/office.py", TOOLS)
-        project.write("tools/office.yaml", {"type": "code", "module": "office.py", "effects": {"lookup": "read"}})
+        toolset = {"type": "code", "module": "office.py", "effects": {"lookup": "read"}, "timeout_seconds": AN_HOUR}
+        project.write("tools/office.yaml", toolset)
         project.settings({"default": MODEL_SETTINGS})
         project.policy(ALLOW)
         project.agent("clerk", tools=["office.*"])
+        project.env.setdefault("CASEWORK_LEASE_SECONDS", str(AN_HOUR))  # a slow worker must not pass for a dead one
         self.batch(1)
         return self
 
@@ -145,6 +142,16 @@ class Office:
         if wait:
             wait_for(lambda: all(worker.id for worker in started))
         return started
+
+    @contextmanager
+    def only_watching(self):
+        """No command becomes a worker meanwhile, not even if every worker's lease lapses."""
+        self.sql("""INSERT INTO casework_leases (worker, owner, standing, host, pid, expires_at)
+            VALUES ('absent', 'absent', true, 'elsewhere', 0, 1e12)""")
+        try:
+            yield
+        finally:
+            self.sql("DELETE FROM casework_leases WHERE worker = 'absent'")
 
     @property
     def url(self):
@@ -206,9 +213,13 @@ class Process(subprocess.Popen):
         assert started or self.poll() is None, self.said
         return json.loads(started[0])["worker"] if started else None
 
+    @property
+    def frozen(self):
+        return bool(os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
+
     def crash(self):
         self.kill()
         self.wait()
 
-    def finished(self, seconds=180):
+    def finished(self, seconds=PATIENCE):
         return Result(self.wait(seconds), self._out.read_text(), self.said)

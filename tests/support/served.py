@@ -25,6 +25,7 @@ from casework.service.access import Acting
 from casework.service.deployment import Deployment
 from casework.service.identity import members
 from casework.testing import call
+from support.clocks import PATIENCE
 from support.desk import ALLOW, ASK_FIRST, eventually
 
 
@@ -92,7 +93,7 @@ class Served:
     def http(self, role=None, organization="local", **user):
         """An HTTP client, signed in unless `role` is None."""
         headers = {"Authorization": f"Bearer {self.key(role, organization, **user)}"} if role else {}
-        self._clients.append(httpx2.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False))
+        self._clients.append(httpx2.Client(base_url=self.url, headers=headers, timeout=PATIENCE, trust_env=False))
         return self._clients[-1]
 
     def cli(self, role, *arguments, organization="local", name=None, project=None, text=False):

@@ -95,8 +95,7 @@ async def test_many_tasks_share_one_connection_and_one_listing(serve, kind):
 
 
 @every_kind
-async def test_a_notice_shows_a_changed_schema_before_the_listing_ages(serve, kind, monkeypatch):
-    monkeypatch.setattr(mcp, "LISTING_SECONDS", 3600)
+async def test_a_notice_shows_a_changed_schema_before_the_listing_ages(serve, kind):
     server, claims = serve([tool("lookup")], kind)
     await claims.call("lookup", {}, CONTEXT)
     server.change("lookup", inputSchema={"type": "object", "required": ["packet"]})
@@ -161,8 +160,7 @@ async def test_closing_ends_even_when_the_server_is_frozen(serve, kind):
     assert server.url or not alive(server.pids[0])
 
 
-async def test_a_lost_session_refuses_the_call_and_the_next_one_reconnects(serve, monkeypatch):
-    monkeypatch.setattr(mcp, "LISTING_SECONDS", 3600)
+async def test_a_lost_session_refuses_the_call_and_the_next_one_reconnects(serve):
     server, claims = serve([tool("send")], {"legacy": True, "notices": False})
     await claims.call("send", {"n": 1}, CONTEXT)
     await asyncio.to_thread(server.start)
@@ -201,11 +199,18 @@ async def test_a_server_that_cannot_be_reached_surely_did_nothing(connect):
         await connect(url=url).call("send", {}, CONTEXT)
 
 
-async def test_a_server_that_never_greets_fails_as_unsent_before_the_callers_deadline(connect):
+async def test_a_server_that_never_greets_fails_as_unsent_before_the_callers_deadline(connect, monkeypatch):
+    timeout_at, given = asyncio.timeout_at, []
+
+    def noted(when):
+        given.append(when - asyncio.get_running_loop().time())
+        return timeout_at(when)
+
+    monkeypatch.setattr(asyncio, "timeout_at", noted)
     with HttpServer() as server, pytest.raises(ToolError, match="did not list its tools"):
         server.default = HANG
-        async with asyncio.timeout(1):
-            await connect(url=server.url, timeout_seconds=1).call("send", {}, CONTEXT)
+        await connect(url=server.url, timeout_seconds=0.5).call("send", {}, CONTEXT)
+    assert max(given) < 0.48
 
 
 @pytest.mark.parametrize(
@@ -303,7 +308,6 @@ async def test_a_bad_tool_is_a_named_problem_and_the_others_work(offer):
 
 
 async def test_a_listing_is_kept_briefly_and_then_shows_an_unannounced_change(offer, running, monkeypatch):
-    monkeypatch.setattr(mcp, "LISTING_SECONDS", 3600)
     claims = offer(tool("old"))
     await claims.listing()
     running.set(tools=[tool("new")])

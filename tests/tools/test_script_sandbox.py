@@ -9,6 +9,7 @@ import pytest
 
 from casework.errors import DefinitionError
 from casework.tools.script import ScriptError, Scripts, check_syntax
+from support.clocks import AN_HOUR, PATIENCE
 
 NOW = datetime(2026, 1, 2, 3, 4, tzinfo=UTC)
 SPIN = "while True: pass"
@@ -25,7 +26,7 @@ async def scripts():
 def run(scripts):
     """Run lines as the body of `check(evidence)`, which starts on line 2."""
 
-    def run(body, evidence=None, *, files=None, seconds=30):
+    def run(body, evidence=None, *, files=None, seconds=PATIENCE):
         source = "def check(evidence):\n" + textwrap.indent(body, "    ")
         return scripts.run(
             source, "check", evidence, name="sums.py", files=files or {}, now=NOW, timeout_seconds=seconds
@@ -41,7 +42,7 @@ async def test_json_goes_in_and_comes_out_unchanged(run):
 
 async def test_a_script_saved_on_windows_runs_and_keeps_its_line_numbers(scripts):
     source = "\ufefffrom __future__ import annotations\r\ndef check(n):\r\n    return 1 // n\r\n"
-    given = {"name": "sums.py", "files": {}, "now": NOW, "timeout_seconds": 30}
+    given = {"name": "sums.py", "files": {}, "now": NOW, "timeout_seconds": PATIENCE}
     check_syntax(source, "check", "sums.py")
     assert await scripts.run(source, "check", 1, **given) == 1
     with pytest.raises(ScriptError, match=r"^sums.py:3: ZeroDivisionError"):
@@ -152,9 +153,9 @@ async def test_a_spinning_script_leaves_the_loop_free_and_its_crash_ends_that_ru
 
 
 async def test_cancelling_runs_frees_their_interpreters(run):
-    spinning = [asyncio.wait_for(run(SPIN, seconds=600), 0.3) for _ in range(os.cpu_count())]
+    spinning = [asyncio.wait_for(run(SPIN, seconds=AN_HOUR), 0.3) for _ in range(os.cpu_count())]
     assert {type(error) for error in await asyncio.gather(*spinning, return_exceptions=True)} == {TimeoutError}
-    assert await asyncio.wait_for(run("return 1"), 30) == 1
+    assert await asyncio.wait_for(run("return 1"), PATIENCE) == 1
 
 
 async def test_many_runs_at_once_each_get_their_own_result(run):

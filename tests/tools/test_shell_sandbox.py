@@ -12,6 +12,7 @@ import pytest
 from casework.definitions.card import Sandbox
 from casework.errors import ToolError
 from casework.tools.shell import WORKSPACE_FILES, WRITTEN_FILES, run_command
+from support.clocks import eventually
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 needs_python = pytest.mark.skipif(not Path("/usr/bin/python3").exists(), reason="needs the system's python3")
@@ -94,7 +95,9 @@ async def test_the_network_needs_both_the_card_and_the_policy(card, policy):
 
 
 async def test_at_the_time_limit_output_and_files_so_far_are_kept():
-    result = await run("echo begun | tee review/part; sleep 600", seconds=1)
+    for seconds in (0.5, 4, 32):  # longer only where the machine was too slow for the command to begin
+        if (result := await run("echo begun > review/part; echo begun; sleep 600", seconds=seconds)).stdout:
+            break
     assert (result.limit, result.exit_code, result.stdout) == ("time", 137, "begun\n")
     assert result.written == {"review/part": b"begun\n"}
 
@@ -176,10 +179,7 @@ asyncio.run(run_command("exec -a {marker} sleep 600", files={{}}, folder="a", sa
             assert parent.poll() is None
             time.sleep(0.01)
         parent.kill()
-    deadline = time.monotonic() + 30
-    while alive(marker):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    eventually(lambda: not alive(marker))
 
 
 async def test_commands_at_once_see_only_their_own_case_and_leave_nothing_open():

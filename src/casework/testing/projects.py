@@ -5,12 +5,12 @@ import json
 import os
 import shutil
 import textwrap
-from collections.abc import Mapping
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
 
+import pytest
 import yaml
 
 from casework.cli.app import run
@@ -93,7 +93,17 @@ class Project:
     def text(self, *arguments: object) -> Result:
         """Run a command as a person would. The environment's own CASEWORK_ settings are not used."""
         out, err = io.StringIO(), io.StringIO()
-        env = {name: value for name, value in os.environ.items() if not name.startswith("CASEWORK_")} | self.env
-        with mock.patch.dict(os.environ, env, clear=True), redirect_stdout(out), redirect_stderr(err):
+        with _environment(self.env), redirect_stdout(out), redirect_stderr(err):
             code = run(["-C", str(self.folder), *map(str, arguments)])
         return Result(code, out.getvalue(), err.getvalue())
+
+
+@contextmanager
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    """Touches only what differs. `mock.patch.dict` empties the environment for a moment, under every other thread."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("CASEWORK_") and name not in settings]:
+            patch.delenv(name)
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        yield
