@@ -3,26 +3,31 @@ BIN := .venv/bin
 # uv is taken from the PATH, or else installed into a folder of its own.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
 
-.PHONY: install demo test lint chaos bench
+.PHONY: install demo test lint check-wheel check-git chaos bench
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml uv.lock
 	@$(UV) --version >/dev/null 2>&1 || { $(PYTHON) -m venv .uv && .uv/bin/pip install --quiet uv; }
 	$(UV) sync --quiet --locked --all-extras --compile-bytecode --python $(PYTHON)
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 demo: install
 	$(BIN)/casework demo
 
 test: install
-	$(BIN)/pytest -n auto
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal
 
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A clean install with no extras, on the Python that is given: make check-wheel PYTHON=python3.13
+check-wheel check-git: check-%: install
+	$(PYTHON) .ci/check_install.py $(UV) $* $(ARGS)
 
 chaos: install
 	$(BIN)/python benchmarks/chaos.py

@@ -1,11 +1,11 @@
+import gc
 import os
-import uuid
 
-import psycopg
 import pytest
-import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
+from casework.store import migrations
+from support import templates
 from support.clocks import AN_HOUR, PATIENCE, Clock
 
 pytest_plugins = ["casework.testing"]
@@ -38,17 +38,42 @@ def clock(monkeypatch):
     return Clock(monkeypatch)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that the tests have imported
+    gc.set_threshold(20_000)  # as the command line does
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sqlite_template(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(migrations, "upgrade", templates.sqlite_upgrade(tmp_path_factory.mktemp("template") / "db"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def real_migrations(request, monkeypatch):
+    if request.node.get_closest_marker("migrates"):
+        monkeypatch.setattr(migrations, "upgrade", templates.upgrade)
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    return os.environ.get("CASEWORK_TEST_POSTGRES") or pytest.skip("set CASEWORK_TEST_POSTGRES to a Postgres URL")
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres_server):
+    with templates.postgres_template(postgres_server) as name:
+        yield name
+
+
 @pytest.fixture
-def postgres_url():
-    """A new, empty database on the server that CASEWORK_TEST_POSTGRES names."""
-    server = os.environ.get("CASEWORK_TEST_POSTGRES")
-    if not server:
-        pytest.skip("set CASEWORK_TEST_POSTGRES to a Postgres URL")
-    name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        yield sa.make_url(server).set(database=name).render_as_string(hide_password=False)
-        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+def postgres_url(request, postgres_server):
+    """A new database on the server that CASEWORK_TEST_POSTGRES names."""
+    empty = request.node.get_closest_marker("migrates")
+    template = "template0" if empty else request.getfixturevalue("postgres_template")
+    with templates.postgres_database(postgres_server, template) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -2,10 +2,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from casework.store import server_tables  # noqa: F401 (it declares its tables on `metadata`)
 from casework.store.tables import metadata
 from support.stored import connected, every_table, sql
 
-pytestmark = pytest.mark.usefixtures("either_database")
+pytestmark = [pytest.mark.usefixtures("either_database"), pytest.mark.migrates]
 
 
 def test_the_migrations_give_the_declared_schema(project):

@@ -69,6 +69,7 @@ def test_a_worker_needs_no_folder_and_stops_on_sigterm_without_losing_a_call(eit
     assert [call["pid"] for call in office.calls("model", turn=2)] == [os.getpid()] * 2
 
 
+@pytest.mark.migrates
 def test_two_first_commands_at_once_share_one_database(either_database, office):
     office.batch(6, concurrency=4)
 

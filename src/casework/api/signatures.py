@@ -17,7 +17,12 @@ from casework.api.wire import MAX_PAGE, PAGE
 IN_PATH = re.compile(r"{(\w+)(?::\w+)?}")
 _LARGEST = 2**31 - 1
 _CONFIG = ConfigDict(
-    extra="forbid", allow_inf_nan=False, val_json_bytes="base64", ser_json_bytes="base64", protected_namespaces=()
+    defer_build=True,
+    extra="forbid",
+    allow_inf_nan=False,
+    val_json_bytes="base64",
+    ser_json_bytes="base64",
+    protected_namespaces=(),
 )
 
 

@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -94,7 +95,7 @@ def options(
 def run(arguments: Sequence[str]) -> int:
     invocation = Invocation()
     try:
-        app(_shared_options_first(arguments), prog_name="casework", obj=invocation)
+        _commands()(_shared_options_first(arguments), prog_name="casework", obj=invocation)
     except SystemExit as ending:
         return int(ending.code or 0)
     except BrokenPipeError:
@@ -104,6 +105,12 @@ def run(arguments: Sequence[str]) -> int:
         invocation.fail(str(error))
         return getattr(error, "exit_code", 1)
     return 0
+
+
+@cache
+def _commands() -> Callable[..., object]:
+    """Calling `app` would build every command again, for each that a project's tests run."""
+    return typer.main.get_command(app)
 
 
 def _shared_options_first(arguments: Sequence[str]) -> list[str]:

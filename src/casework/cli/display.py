@@ -3,13 +3,12 @@
 import re
 import sys
 from collections.abc import Iterable, Sequence
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from casework.values import Json, JsonObject, dumps
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _STYLES = {
@@ -26,16 +25,24 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
-def console(*, errors: bool = False) -> Console:
+def console(*, errors: bool = False) -> "Console":
+    from rich.console import Console
+
     stream = sys.stderr if errors else sys.stdout
     return Console(file=stream, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 120)
 
 
 def say(text: str = "", style: str = "") -> None:
+    from rich.text import Text
+
     console().print(Text(printable(text), style), soft_wrap=True)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Json]]) -> None:
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
         shown.add_column(column, overflow="fold", no_wrap=column in ("Id", "Run"))

@@ -1,5 +1,6 @@
 """One run of the command: its folder, its person and its output."""
 
+import gc
 import json
 import os
 import sys
@@ -79,7 +80,7 @@ class Invocation:
 
     def require_project(self) -> None:
         """A server has its own definitions."""
-        from casework.definitions.folder import require_project
+        from casework.definitions.project import require_project
 
         if not self.server:
             require_project(self.folder)
@@ -107,9 +108,8 @@ class Invocation:
     @asynccontextmanager
     async def deployment(self, *, publish: bool = False) -> AsyncIterator["Deployment"]:
         """With `publish`, the folder is validated first and its policy becomes the current one."""
-        from casework.definitions.folder import require_project
+        from casework.definitions.project import require_project
         from casework.service.deployment import Deployment
-        from casework.service.hosting import require_organization
 
         if self.server:
             from casework.api.remote import NEEDS_DATABASE
@@ -117,8 +117,12 @@ class Invocation:
             raise UsageError(NEEDS_DATABASE)
         if not self.env.get("CASEWORK_DATABASE_URL"):
             require_project(self.folder)
+        if not gc.get_freeze_count():
+            gc.freeze()  # what the imports made. Collecting it at exit would be a fifth of a short command's time
         async with Deployment.open(self.folder, self.env) as deployment:
             if self.env.get("CASEWORK_ORGANIZATION"):
+                from casework.service.hosting import require_organization
+
                 await require_organization(deployment, self.acting)
             if publish:
                 await self._publish(deployment)

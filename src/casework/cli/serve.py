@@ -20,7 +20,7 @@ def serve(
 ) -> None:
     """Serve the console and the API to a team, until stopped."""
     from casework.cli.carrying import stop_requests
-    from casework.definitions.folder import require_project
+    from casework.definitions.project import require_project
     from casework.server.app import create_app
     from casework.server.running import Workerless, listen, serving, url_of
     from casework.service import hosting

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
@@ -45,9 +46,14 @@ def validated(kind: Any, source: Source, **extra: Json) -> Any:
     if not isinstance(source.value, dict):
         raise DefinitionError(f"{source.at()}: expected lines of `name: value`.")
     try:
-        return TypeAdapter(kind).validate_python({**source.value, **extra})
+        return _adapter(kind).validate_python({**source.value, **extra})
     except PydanticError as error:
         raise DefinitionError("\n".join(_explain(source, detail) for detail in error.errors())) from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def _explain(source: Source, detail: ErrorDetails) -> str:

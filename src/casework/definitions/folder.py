@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from casework.definitions.base import validated
+from casework.definitions.project import require_project
 from casework.definitions.release import Release, attachments, beside
 from casework.definitions.scenario import Scenario
 from casework.definitions.source import Route, Source, decode, parse_yaml
@@ -25,13 +26,6 @@ _FOLDERS = {
 _LITTER = ("__pycache__", "__MACOSX", "Thumbs.db")
 _MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|^[A-Za-z]:")
-
-
-def require_project(folder: Path) -> None:
-    if not (folder / "casework.yaml").is_file():
-        raise UsageError(
-            f"There is no casework.yaml in {folder}. Give -C DIR, or start a project with `casework init DIR`."
-        )
 
 
 def read_folder(folder: Path) -> Release:

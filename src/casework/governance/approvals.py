@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from functools import cache
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -18,15 +19,18 @@ from casework.store.store import Row, Stream, new_id
 from casework.store.tables import approvals
 from casework.values import JsonObject, canonical
 
-_BODY = TypeAdapter(Approval)
+
+@cache
+def _body() -> TypeAdapter[Approval]:
+    return TypeAdapter(Approval)
 
 
 def unseal(stream: Stream, row: Row) -> Approval:
-    return _BODY.validate_json(stream.cipher.open(row.body, f"approval {row.id}"))
+    return _body().validate_json(stream.cipher.open(row.body, f"approval {row.id}"))
 
 
 def _seal(stream: Stream, approval: Approval) -> bytes:
-    return stream.cipher.seal(_BODY.dump_json(approval), f"approval {approval.request.id}")
+    return stream.cipher.seal(_body().dump_json(approval), f"approval {approval.request.id}")
 
 
 async def request(journal: Journal, entry: ApprovalRequested, replacing: Approval | None = None) -> Approval:

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from casework.api.operation import Operation
 from casework.api.operations import OPERATIONS
+from casework.api.shapes import Problem
 from casework.api.signatures import IN_PATH, Signature, signature_of
 from casework.api.wire import ARGUMENTS, PREFIX, RESULT_AND_FILE
 from casework.server.rest import MAX_KEY
@@ -24,9 +25,10 @@ def build(app: FastAPI) -> JsonObject:
     document = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     components = document.setdefault("components", {})
     components.setdefault("securitySchemes", {})["bearer"] = _BEARER
+    components.setdefault("schemas", {})["Problem"] = TypeAdapter(Problem).json_schema()
     for operation in OPERATIONS:
         path = IN_PATH.sub(r"{\1}", PREFIX + operation.path)
-        _describe(document["paths"][path][operation.method.lower()], operation, components.setdefault("schemas", {}))
+        _describe(document["paths"][path][operation.method.lower()], operation, components["schemas"])
     return document
 
 

@@ -12,13 +12,11 @@ from casework.api import wire
 from casework.errors import CaseworkError
 from casework.server.auth import acting_of
 from casework.server.document import SIGNED_IN
-from casework.server.problems import RESPONSES
 from casework.service import events, looking
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
 
 POLL_SECONDS = 0.2
-_PROBLEM = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
 
 
 def install(app: FastAPI, deployment: Deployment) -> None:
@@ -36,9 +34,6 @@ def install(app: FastAPI, deployment: Deployment) -> None:
         response_class=EventSourceResponse,
         operation_id="events_follow",
         tags=["runs"],
-        responses={
-            status: {"description": each["description"], "content": _PROBLEM} for status, each in RESPONSES.items()
-        },
         openapi_extra={"security": SIGNED_IN},
     )
     async def follow(

@@ -9,7 +9,6 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from casework.api import wire
-from casework.api.shapes import Problem
 from casework.errors import CaseworkError
 from casework.values import Json, dumps
 
@@ -24,8 +23,10 @@ _MEANINGS = {
     429: "There were too many attempts.",
     503: "The database cannot be used just now.",
 }
+# A reference and not FastAPI's `model`, which would build a validator for each status of each route at start-up.
+_PROBLEM = {"application/json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": meaning} for status, meaning in _MEANINGS.items()
+    status: {"description": meaning, "content": _PROBLEM} for status, meaning in _MEANINGS.items()
 }
 
 

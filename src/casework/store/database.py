@@ -9,11 +9,11 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from casework.errors import SetupError, StoreError
 from casework.store.tables import organizations
@@ -246,7 +246,7 @@ def lock(connection: sa.Connection, organization: str) -> None:
 
 def insert_new(connection: sa.Connection, table: sa.Table, **row: Any) -> bool:
     """Insert a row unless its key is taken, and say whether it was inserted."""
-    dialect = sqlite if connection.dialect.name == "sqlite" else postgresql
+    dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")  # importing both slows every command
     statement = dialect.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
     return connection.execute(statement, row).first() is not None
 

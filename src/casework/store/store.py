@@ -6,11 +6,10 @@ import secrets
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sqlalchemy as sa
 
-from casework.definitions.release import Release
 from casework.errors import NotFound, SetupError, StoreError, Tampered, WrongKey
 from casework.store import migrations
 from casework.store.database import Database, insert_new
@@ -25,6 +24,9 @@ from casework.store.keys import (
 )
 from casework.store.objects import ObjectStore
 from casework.store.tables import organizations, releases, streams
+
+if TYPE_CHECKING:
+    from casework.definitions.release import Release
 
 LOCAL = "local"
 """The organization of commands that run with no server."""
@@ -127,7 +129,7 @@ class Store:
     def stream_by_id(self, connection: sa.Connection, stream: str) -> Stream:
         return self.stream(connection, stream_row(connection, stream))
 
-    async def publish(self, organization: str, release: Release) -> None:
+    async def publish(self, organization: str, release: "Release") -> None:
         """Store a release, and make its policy the current one."""
         self._remember(organization, release.digest, release)
         if await self.current_digest(organization) == release.digest:
@@ -140,7 +142,7 @@ class Store:
 
         await self.db.write(work)
 
-    def add_release(self, connection: sa.Connection, organization: str, release: Release) -> None:
+    def add_release(self, connection: sa.Connection, organization: str, release: "Release") -> None:
         packed = json.dumps({path: base64.b64encode(data).decode() for path, data in release.files.items()})
         sealed = self.keys(connection, organization).seal(packed.encode(), f"release {release.digest}")
         insert_new(connection, releases, organization=organization, digest=release.digest, files=sealed)
@@ -148,7 +150,7 @@ class Store:
     async def current_digest(self, organization: str) -> str | None:
         return await self.db.read(lambda connection: connection.execute(_CURRENT, {"id": organization}).scalar())
 
-    async def current_release(self, organization: str) -> Release:
+    async def current_release(self, organization: str) -> "Release":
         digest = await self.current_digest(organization)
         if digest is None:
             raise NotFound("Nothing has been published yet.")
@@ -159,14 +161,16 @@ class Store:
         packed = self.keys(connection, organization).open(connection.scalar(query) or b"", f"release {digest}")
         return {path: base64.b64decode(data) for path, data in json.loads(packed).items()}
 
-    async def release(self, organization: str, digest: str) -> Release:
-        def load(connection: sa.Connection) -> Release:
+    async def release(self, organization: str, digest: str) -> "Release":
+        def load(connection: sa.Connection) -> "Release":
+            from casework.definitions.release import Release  # here, so that a command that only lists starts sooner
+
             return Release(self.release_files(connection, organization, digest))
 
         release = self._releases.get((organization, digest)) or await self.db.read(load)
         return self._remember(organization, digest, release)
 
-    def _remember(self, organization: str, digest: str, release: Release) -> Release:
+    def _remember(self, organization: str, digest: str, release: "Release") -> "Release":
         """Keeps the releases that were used last."""
         self._releases.pop((organization, digest), None)
         self._releases[organization, digest] = release

@@ -14,7 +14,8 @@ from dotenv.parser import parse_stream
 from casework.definitions.base import Definition, Key, validated
 from casework.definitions.bundle_parts import is_file
 from casework.definitions.bundle_plan import Consent, Home, Installed
-from casework.definitions.folder import is_safe, pick, require_project
+from casework.definitions.folder import is_safe, pick
+from casework.definitions.project import require_project
 from casework.definitions.rewriting import dump
 from casework.definitions.source import decode, parse_yaml
 from casework.errors import UsageError
