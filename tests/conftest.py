@@ -1,7 +1,9 @@
 import gc
 import os
+from functools import partial
 
 import pytest
+import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
 from casework.store import migrations
@@ -33,6 +35,15 @@ def unhurried():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_certificates():
+    """No test leaves the machine, and with these set every HTTP client would read all its certificates."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "SSL_CERT_FILE", "SSL_CERT_DIR":
+            patch.delenv(name, raising=False)
+        yield
+
+
 @pytest.fixture
 def clock(monkeypatch):
     return Clock(monkeypatch)
@@ -44,9 +55,10 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def sqlite_template(tmp_path_factory):
+def warm_databases(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(migrations, "upgrade", templates.sqlite_upgrade(tmp_path_factory.mktemp("template") / "db"))
+        patch.setattr(sa, "create_engine", partial(sa.create_engine, execution_options=templates.COMPILE_ONCE))
         yield
 
 

@@ -15,6 +15,19 @@ from dbos import DBOS
 from casework.store.migrations import upgrade
 
 
+class _Compiled(sa.util.LRUCache):
+    """SQLAlchemy keeps compiled statements for each engine, and every command makes new engines."""
+
+    def get(self, key, default=None):
+        return super().get((type(key[0]), *key[1:]), default)
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((type(key[0]), *key[1:]), compiled)
+
+
+COMPILE_ONCE = {"compiled_cache": _Compiled(2000)}
+
+
 def sqlite_upgrade(file):
     """`migrations.upgrade`, but it gives an empty SQLite database the schema in its final form, DBOS's too."""
     with sa.create_engine(f"sqlite:///{file}", poolclass=sa.NullPool).begin() as connection:

@@ -53,7 +53,9 @@ def validated(kind: Any, source: Source, **extra: Json) -> Any:
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
+    adapter.rebuild()  # now, and not on first use, when threads would already share it
+    return adapter
 
 
 def _explain(source: Source, detail: ErrorDetails) -> str:
