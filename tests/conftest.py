@@ -1,7 +1,8 @@
 import gc
 import os
-from functools import partial
+from functools import cache, partial
 
+import httpcore2
 import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
@@ -36,11 +37,16 @@ def unhurried():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_certificates():
-    """No test leaves the machine, and with these set every HTTP client would read all its certificates."""
+def certificates_read_once():
+    """Every HTTP client would read them all again, though no test leaves the machine."""
+    read = httpcore2.default_ssl_context
+    kept = cache(lambda *_, **options: read(**options))
+
+    def context(**options):
+        return kept(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"), **options)
+
     with pytest.MonkeyPatch.context() as patch:
-        for name in "SSL_CERT_FILE", "SSL_CERT_DIR":
-            patch.delenv(name, raising=False)
+        patch.setattr(httpcore2, "default_ssl_context", context)
         yield
 
 

@@ -81,6 +81,10 @@ class ToolError(CaseworkError):
     """Raise this from a tool when the call surely changed nothing. Any other error leaves a write `unknown`."""
 
 
+def missing_extra(what: str, extra: str) -> SetupError:
+    return SetupError(f"{what} needs the `{extra}` extra: run `pip install 'casework[{extra}]'`.")
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that there is no such thing, with the nearest right spelling."""
     choices = sorted(known)

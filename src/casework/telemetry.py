@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from casework.errors import SetupError
+from casework.errors import SetupError, missing_extra
 
 log = logging.getLogger("casework")
 log.addHandler(logging.NullHandler())
@@ -116,7 +116,7 @@ def _exporting(endpoint: str, env: Mapping[str, str]) -> Iterator[None]:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
         from opentelemetry.util.re import parse_env_headers
     except ImportError:
-        raise SetupError('OTEL_EXPORTER_OTLP_ENDPOINT needs the otel extra: pip install ".[otel]".') from None
+        raise missing_extra("OTEL_EXPORTER_OTLP_ENDPOINT", "otel") from None
     # These providers are never made global, so no library's own instrumentation, which may hold content, reaches them.
     resource = Resource.create({"service.name": env.get("OTEL_SERVICE_NAME") or "casework"})
     headers = dict(parse_env_headers(env.get("OTEL_EXPORTER_OTLP_HEADERS", ""), liberal=True))

@@ -15,6 +15,7 @@ It echoes its arguments as structured content, unless it has one of:
 Run as a program, it needs nothing from this folder, so `command` works from any directory.
 """
 
+import gc
 import json
 import os
 import signal
@@ -115,6 +116,7 @@ def _write(path, text):
 
 
 def _serve(folder, transport, descriptor=None):
+    gc.disable()  # it is short-lived, and this saves part of the imports' time
     import anyio
     import mcp_types as types
     from mcp import MCPError

@@ -35,10 +35,11 @@ def push(
     """Send the folder's changes to a server as drafts. With no server, install its code and publish it."""
     from casework.cli.display import count, say
     from casework.definitions import folder
+    from casework.definitions.project import require_project
     from casework.service.authoring import syncing
 
     invocation = Invocation.of(context)
-    folder.require_project(invocation.folder)
+    require_project(invocation.folder)
     if submit and not invocation.server:
         raise UsageError("With no server, `push` publishes at once. Give --server, or leave out --submit.")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from casework.definitions.settings import ModelDefinition
-from casework.errors import SetupError
+from casework.errors import SetupError, missing_extra
 from casework.hosts import VARIABLE, AllowedHosts, HostRefused
 from casework.models.clients import Endpoint
 from casework.models.messages import Model
@@ -66,10 +66,7 @@ def connect(
     except ImportError:
         if endpoint.provider not in ("google", "bedrock"):
             raise
-        extra = endpoint.provider
-        raise SetupError(
-            f'{definition.name} needs the `{extra}` extra: run `pip install ".[{extra}]"` in Casework\'s folder.'
-        ) from None
+        raise missing_extra(definition.name, endpoint.provider) from None
     _quieten()
 
     from casework.models.remote import RemoteModel

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
-from casework.errors import NotFound
+from casework.errors import NotFound, missing_extra
 from casework.server.auth import acting_of
 from casework.service import offerings
 from casework.service.access import Acting
@@ -55,6 +55,6 @@ async def _admitted(request: Request) -> Acting:
     acting = await acting_of(request)
     acting.require("view")
     if find_spec("a2a") is None:
-        raise HTTPException(501, "A2A needs the a2a extra on the server: pip install 'casework[a2a]'")
+        raise HTTPException(501, str(missing_extra("On the server, A2A", "a2a")))
     await asyncio.to_thread(import_module, "casework.server.a2a_tasks")  # slow the first time
     return acting

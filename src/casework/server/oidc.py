@@ -14,7 +14,7 @@ from starlette.responses import RedirectResponse, Response
 
 from casework.console import entrance
 from casework.definitions.base import KEY
-from casework.errors import CaseworkError, NotSignedIn, SetupError, Tampered, UsageError
+from casework.errors import CaseworkError, NotSignedIn, SetupError, Tampered, UsageError, missing_extra
 from casework.service.deployment import Deployment
 from casework.service.identity import signin
 from casework.store.keys import Cipher
@@ -84,7 +84,10 @@ def _flow(cipher: Cipher, cookie: str, state: str) -> JsonObject:
 
 class _Provider:
     def __init__(self, env: Mapping[str, str]) -> None:
-        from authlib.integrations.starlette_client import OAuth
+        try:
+            from authlib.integrations.starlette_client import OAuth
+        except ImportError:
+            raise missing_extra("CASEWORK_OIDC_ISSUER", "oidc") from None
 
         names = (*_SETTINGS, "CASEWORK_PUBLIC_URL")
         issuer, client_id, secret, public = values = [env.get(name, "").strip() for name in names]

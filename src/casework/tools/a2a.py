@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 import httpx2
 
-from casework.errors import SetupError, ToolError
+from casework.errors import ToolError, missing_extra
 from casework.hosts import AllowedHosts
 from casework.tools.attempts import CallFailed, attempt, hush_libraries, reported
 from casework.tools.http import Endpoint
@@ -53,7 +53,7 @@ class RemoteAgent:
 
     def __init__(self, url: str, hosts: AllowedHosts | None = None) -> None:
         if find_spec("a2a") is None:
-            raise SetupError("`a2a_url` needs the a2a extra. Install it with: pip install 'casework[a2a]'")
+            raise missing_extra("`a2a_url`", "a2a")
         self._endpoint = Endpoint(url, {}, hosts)
         self._http: httpx2.AsyncClient | None = None
         self._client: Client | None = None

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from casework.agents.confinement import is_served
 from casework.definitions import folder
+from casework.definitions.project import require_project
 from casework.errors import NotFound, UsageError
 from casework.service.access import Acting, needs
 from casework.service.authoring import drafts, publishing
@@ -50,7 +51,7 @@ async def upload(deployment: Deployment, acting: Acting, changes: Path) -> list[
 @needs("operate")
 async def push_folder(deployment: Deployment, acting: Acting, *, force: bool = False) -> JsonObject:
     """Install the project folder's code, and publish its changes with no review."""
-    folder.require_project(deployment.folder)
+    require_project(deployment.folder)
     store, files = deployment.store, folder.pick(deployment.folder)
     remote = await store.db.read(partial(_remote, deployment=deployment, acting=acting, contents=False))
     before = await publishing.published(deployment, acting.organization)

@@ -11,9 +11,10 @@ import re
 import socket
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
-from casework.errors import CaseworkError, SetupError, unknown
+from casework.errors import CaseworkError, SetupError, missing_extra, unknown
 from casework.hosts import AllowedHosts, HostRefused
 
 SEND_SECONDS = 45
@@ -32,6 +33,8 @@ OPTIONS = (
 
 def check(url: str) -> None:
     """The message never quotes the URL, which holds credentials."""
+    if find_spec("apprise") is None:
+        raise missing_extra("A notification", "notify")
     scheme = re.match(r"([a-z0-9]{1,20})://", url)
     if not scheme or scheme[1] not in SCHEMES:
         raise SetupError(f"A notification's URL starts with one of these and '://': {', '.join(SCHEMES)}.")
