@@ -20,7 +20,12 @@ def done(result):
 
 def test_every_entry_installs_beside_the_others_with_its_own_stand_in(tmp_path):
     project = empty(tmp_path / "target")
-    assert [entry["name"] for entry in project("bundle", "catalogue").json] == ["claims", "invoices", "starter"]
+    assert [entry["name"] for entry in project("bundle", "catalogue").json] == [
+        "builder",
+        "claims",
+        "invoices",
+        "starter",
+    ]
     install(project, "catalogue:starter")
     install(project, "catalogue:invoices", "--set", "purchasing_url=https://purchasing.example")
     assert done(project("validate"))["warnings"] == []

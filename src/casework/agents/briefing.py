@@ -71,6 +71,7 @@ def opening(leg: Leg, configuration: Configuration, task: str, last_section: Han
     sections = {
         "Handoffs of earlier steps (asserted)": _within(lines, 4 * room, workspace, "handoffs"),
         "Already done before the newest files arrived": _within(_earlier_effects(state), room, workspace, "done"),
+        "Open in the person's editor": [state.opened.editing] if state.opened.editing else [],
         "Input files": _within(inputs[:FILES_LISTED] + more, room, workspace, "inputs"),
     }
     parts += ["\n".join([f"## {title}", *body]) for title, body in sections.items() if body]

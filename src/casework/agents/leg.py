@@ -29,7 +29,7 @@ class Leg:
     journal: Journal
     equipment: Equipment
     handed_down: Callable[["Leg", str, Actor, Workspace], Source]
-    """Builds the toolsets that need the layers above: `cases`, and those of type `agent`."""
+    """Builds the toolsets that need the layers above: `cases`, `authoring`, and those of type `agent`."""
     script: Script | None = None
     """A scenario's stand-ins for tools and models."""
     earlier_turns: tuple[tuple[str, str], ...] = ()

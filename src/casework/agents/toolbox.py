@@ -136,7 +136,7 @@ class Toolbox:
     async def _source(self, name: str) -> Source:
         leg = self._leg
         definition = leg.release.toolsets.get(name)
-        if name == "cases" or isinstance(definition, AgentDefinition):
+        if name in ("cases", "authoring") or isinstance(definition, AgentDefinition):
             source = leg.handed_down(leg, name, self._actor, self._workspace)
         else:
             source = Source(await leg.equipment.opened(name), definition) if definition else self._built_in(name)

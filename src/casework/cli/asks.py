@@ -13,6 +13,7 @@ app = typer.Typer()
 
 Conversation = Annotated[str | None, typer.Option(metavar="ID", help="Go on with this conversation.")]
 Files = Annotated[list[Path] | None, typer.Option("--file", help="Attach a file or a folder.")]
+Editing = Annotated[str | None, typer.Option(metavar="PATH", help="The definition that a builder should work on.")]
 
 
 @app.command()
@@ -23,6 +24,7 @@ def ask(
     conversation: Conversation = None,
     file: Files = None,
     model: Model = None,
+    editing: Editing = None,
     audio: Annotated[Path | None, typer.Option(metavar="FILE", help="A recording of the question.")] = None,
     speak: Annotated[Path | None, typer.Option(metavar="FILE", help="Speak the answer into this .wav file.")] = None,
 ) -> None:
@@ -33,6 +35,8 @@ def ask(
 
     invocation = Invocation.of(context)
     invocation.require_project()
+    if audio and editing:
+        raise UsageError("--editing goes with a typed question, not with --audio.")
     if (text is None) == (audio is None):
         raise UsageError("Give the question either as TEXT or with --audio FILE.")
     if speak and speak.suffix.lower() != ".wav":
@@ -47,7 +51,7 @@ def ask(
             if audio:
                 run = await invocation.call(place, voice.ask, agent, invocation.path(audio), **given)
             else:
-                run = await invocation.call(place, asks.ask, agent, text, **given)
+                run = await invocation.call(place, asks.ask, agent, text, editing=editing, **given)
             await carry_on(invocation, place, [run])
             shown = await invocation.call(place, asks.show_answer, run)
             if speak and shown["answer"]:
@@ -72,7 +76,12 @@ def ask(
 
 @app.command()
 def chat(
-    context: typer.Context, agent: str, conversation: Conversation = None, file: Files = None, model: Model = None
+    context: typer.Context,
+    agent: str,
+    conversation: Conversation = None,
+    file: Files = None,
+    model: Model = None,
+    editing: Editing = None,
 ) -> None:
     """Talk with an agent. `/attach PATH` attaches a file to the next message, and Ctrl-D ends."""
     import sys
@@ -86,6 +95,6 @@ def chat(
 
     async def work() -> None:
         async with invocation.place(publish=True) as place:
-            await Chat(invocation, place, agent, model, screen, conversation).hold(file or [])
+            await Chat(invocation, place, agent, model, screen, conversation, editing).hold(file or [])
 
     invocation.wait(work())

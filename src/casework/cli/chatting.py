@@ -29,6 +29,7 @@ class Chat:
     screen: TextIO
     """Only answers go here. Prompts and progress go to standard error."""
     conversation: str | None
+    editing: str | None = None
     _files: list[Path] = field(default_factory=list)
     _shown: dict[str, JsonObject] = field(default_factory=dict)
 
@@ -61,7 +62,14 @@ class Chat:
         elif text:
             files, self._files = self._files, []
             run = await self.invocation.call(
-                self.place, asks.ask, self.agent, text, conversation=self.conversation, files=files, model=self.model
+                self.place,
+                asks.ask,
+                self.agent,
+                text,
+                conversation=self.conversation,
+                files=files,
+                model=self.model,
+                editing=self.editing,
             )
             self.conversation = (await self.invocation.call(self.place, asks.show_answer, run))["conversation"]
             await carry_on(self.invocation, self.place, [run], children=False)

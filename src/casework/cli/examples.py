@@ -69,5 +69,6 @@ def init(context: typer.Context, folder: Annotated[Path, typer.Argument(metavar=
         say("Next:\n" + "\n".join(f"  {command}" for command in commands))
         say("\nIts model is a stand-in: plain rules, no AI. For a real one, in casework.yaml put")
         say("`model: anthropic:claude-sonnet-5-5` in place of the `python` line, and ANTHROPIC_API_KEY in .env.")
+        say(f"Then `{invocation.command} bundle install catalogue:builder` adds an agent that drafts others.")
 
     invocation.show({"folder": str(target), "files": sorted([*files, "casework.lock"]), "next": commands}, show)

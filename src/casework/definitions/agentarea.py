@@ -164,7 +164,7 @@ class _Translation:
             field, values = "env", server.environment
         if values or mcp.bindings:
             toolset[field] = {name: _template(value) for name, value in (values | mcp.bindings).items()}
-        name = f"{mcp.key}-mcp" if mcp.key in (*BUILT_IN, "authoring") else mcp.key
+        name = f"{mcp.key}-mcp" if mcp.key in BUILT_IN else mcp.key
         self._write(f"mcp {mcp.key}", f"tools/{name}.yaml", toolset)
         return name
 

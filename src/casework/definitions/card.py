@@ -67,6 +67,8 @@ class Card(Definition):
     model: str = "default"
     tools: tuple[ToolName, ...] = ()
     deferred_tools: tuple[ToolName, ...] = ()
+    requires: dict[Key, str] = Field(default_factory=dict)
+    """Toolsets that an admin must add before this is valid, each with what it is needed for."""
     skills: tuple[str, ...] = ()
     knowledge: tuple[str, ...] = ()
     output: Schema | None = None

@@ -12,12 +12,20 @@ from casework.definitions.policy import CheckRule, Rule
 from casework.definitions.release import Release, beside
 from casework.definitions.setup import typed
 from casework.definitions.source import Route
-from casework.definitions.toolset import BUILT_IN, AgentDefinition, CodeDefinition, OpenApiDefinition, ToolsetBase
+from casework.definitions.toolset import (
+    BUILT_IN,
+    AgentDefinition,
+    CodeDefinition,
+    OpenApiDefinition,
+    ToolsetBase,
+    built_in_effect,
+)
 from casework.definitions.workflow import AgentStep, ForEach, ScriptStep, Step, ToolStep, WorkflowStep, walk
 from casework.errors import unknown
 from casework.values import Json
 
 MAX_NESTING = 8
+UNMET = "setup requirement:"
 _SECRETS = ("secret", "bot_token")
 
 Catalogue = Mapping[str, Mapping[str, Collection[str]]]
@@ -30,6 +38,8 @@ class References:
         self.tools = [f"{name}.{tool}" for name, tools in {**BUILT_IN, **catalogue}.items() for tool in tools]
         self.problems: list[str] = []
         self._path = ""
+        self._awaited = {name for card in release.cards.values() for name in card.requires}
+        self._awaited.update(name for workflow in release.workflows.values() for name in workflow.requires)
 
     def check(self) -> list[str]:
         release = self.release
@@ -42,6 +52,7 @@ class References:
             self._rule(rule, ("rules", index))
         for name, card in release.cards.items():
             self._path = f"agents/{name}.md"
+            self._requires(card.requires)
             self._card(name, card)
         for name, toolset in release.toolsets.items():
             self._path = f"tools/{name}.yaml"
@@ -55,6 +66,7 @@ class References:
                     self._file("checks", file, "script" if file == check.script else "files")
         for name, workflow in release.workflows.items():
             self._path = f"workflows/{name}.yaml"
+            self._requires(workflow.requires)
             for key, param in workflow.params.items():
                 try:
                     typed(param.default, param.type) if param.default is not None else None
@@ -84,10 +96,15 @@ class References:
         if beside(folder, name) not in self.release.files:
             self._report(f"no file '{beside(folder, name)}' in the project.", *route)
 
+    def _requires(self, wanted: Mapping[str, str]) -> None:
+        for name in (name for name in wanted if name not in BUILT_IN and name not in self.release.toolsets):
+            self._report(f"{UNMET} an admin must add the connector '{name}', as tools/{name}.yaml.", "requires", name)
+
     def _tool(self, pattern: str, *route: str | int) -> None:
         toolset = pattern.split(".")[0]
         if not any(fnmatchcase(name, toolset) for name in [*BUILT_IN, *self.release.toolsets]):
-            self._report(unknown("toolset", toolset, [*BUILT_IN, *self.release.toolsets]), *route)
+            if toolset not in self._awaited:  # which `requires` reports, once
+                self._report(unknown("toolset", toolset, [*BUILT_IN, *self.release.toolsets]), *route)
         elif toolset in {**BUILT_IN, **self.catalogue} and not any(fnmatchcase(tool, pattern) for tool in self.tools):
             self._report(unknown("tool", pattern, self.tools), *route)
 
@@ -165,10 +182,10 @@ class References:
         toolset, _, name = tool.partition(".")
         if definition := self.release.toolsets.get(toolset):
             return definition.effect_of(name) == "read" and not isinstance(definition, AgentDefinition)
-        return tool not in ("files.write", "shell.run")
+        return built_in_effect(tool) == "read"
 
     def _toolset(self, name: str, toolset: ToolsetBase) -> None:
-        if name in (*BUILT_IN, "authoring"):
+        if name in BUILT_IN:
             self._report(f"'{name}' is a built-in toolset. Rename the file.")
         if isinstance(toolset, CodeDefinition):
             self._file("tools", toolset.module, "module")

@@ -1,9 +1,11 @@
 """Giving a YAML file a new value, while the lines that need not change stay as their author wrote them."""
 
+import codecs
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import SequenceMatcher
 
 import yaml
 
@@ -45,9 +47,26 @@ def rewrite(path: str, data: bytes, value: Json) -> bytes:
         return data
     text = decode(path, data)
     if not path.endswith(".md"):
-        return _rewritten(path, text, old, value).encode()
+        return saved_like(data, _rewritten(path, text, old, value))
     front, body = (found[1], text[found.end() :]) if (found := _FRONT.match(text)) else ("", "\n" + text)
-    return f"---\n{_rewritten(path, front, old, value)}---{body}".encode()
+    return saved_like(data, f"---\n{_rewritten(path, front, old, value)}---{body}")
+
+
+def with_body(path: str, data: bytes, body: str) -> bytes:
+    """A Markdown file with other text below its front matter."""
+    text, body = decode(path, data), body.strip()
+    if (old := parse_front_matter(path, text)[1]) == body:
+        return data
+    found = _FRONT.match(text)
+    head = text[: len(text.rstrip()) - len(old)] if found and old else (found[0] if found else "---\n---") + "\n"
+    return saved_like(data, f"{head}{body}\n")
+
+
+def saved_like(data: bytes, text: str) -> bytes:
+    """Text with the line endings and the byte order mark that a file has, so that its diff shows only the edit."""
+    text = text.replace("\r\n", "\n")
+    text = text.replace("\n", "\r\n") if data.count(b"\r\n") * 2 > data.count(b"\n") else text
+    return text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
 def _copy(value: Json) -> Json:
@@ -87,14 +106,12 @@ def _splices(text: str, node: yaml.Node, old: Json, new: Json) -> Iterator[Splic
         for member, before, after in zip(node.value, old, new, strict=True):
             yield from _splices(text, member, before, after)
     elif isinstance(old, list) and isinstance(new, list) and block:
-        kept = 0
-        for member, item in zip(node.value, old, strict=True):
-            if new[kept : kept + 1] == [item]:
-                kept += 1
-            else:
-                yield _line_start(text, member), _line_end(text, member), ""
-        if new[kept:]:
-            yield _line_end(text, node), _line_end(text, node), _lines(node, new[kept:])
+        matcher = SequenceMatcher(None, list(map(canonical, old)), list(map(canonical, new)), autojunk=False)
+        for _, start, end, first, last in (code for code in matcher.get_opcodes() if code[0] != "equal"):
+            yield from ((_line_start(text, member), _line_end(text, member), "") for member in node.value[start:end])
+            at = _line_end(text, node.value[end - 1]) if end else _line_start(text, node)
+            if new[first:last]:
+                yield at, at, _lines(node, new[first:last])
     else:
         end = _end(node) - (text[_end(node) - 1] == "\n")
         indent = " " * (isinstance(node, yaml.SequenceNode) and not node.flow_style)  # a list may stand under its key
@@ -102,8 +119,15 @@ def _splices(text: str, node: yaml.Node, old: Json, new: Json) -> Iterator[Splic
 
 
 def _lines(parent: yaml.Node, members: Json) -> str:
-    text = dump(members, flow=None if isinstance(members, list) else False)
+    text = dump(members, flow=None if _has_leaves(members) else False)
     return "".join(" " * parent.start_mark.column + line + "\n" for line in text.split("\n")[:-1])
+
+
+def _has_leaves(members: Json) -> bool:
+    """Whether there are collections among them that go on one line, as a rule does, or `tools: [a, b]`."""
+    if isinstance(members, list):
+        return any(isinstance(one, list | dict) for one in members)
+    return any(isinstance(one, list) and all(isinstance(word, str) for word in one) for one in members.values())
 
 
 def _end(node: yaml.Node) -> int:

@@ -20,7 +20,20 @@ BUILT_IN = {
     "tools": ("search",),
     "cases": ("find", "get"),
     "shell": ("run",),
+    "authoring": (
+        *("find", "read", "list_tools", "list_options", "validate"),
+        *("create_agent", "edit_agent", "edit_workflow", "put_step", "remove_step", "write_file", "replace_text"),
+        *("require_connector", "propose_approval", "try_agent", "run_scenarios", "submit"),
+    ),
 }
+AUTHORING_READS = BUILT_IN["authoring"][:5]
+
+
+def built_in_effect(tool: str) -> Literal["read", "idempotent", "workspace"]:
+    toolset, _, name = tool.partition(".")
+    if toolset == "authoring" and name not in AUTHORING_READS:
+        return "idempotent"
+    return "workspace" if tool in ("files.write", "shell.run") else "read"
 
 
 def _for_tool(table: Mapping[str, T], tool: str) -> list[T]:

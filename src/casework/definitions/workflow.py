@@ -134,6 +134,8 @@ Step = Annotated[
 class Workflow(Definition):
     description: str = ""
     params: dict[Identifier, Param] = Field(default_factory=dict)
+    requires: dict[Key, str] = Field(default_factory=dict)
+    """Toolsets that an admin must add before this is valid, each with what it is needed for."""
     steps: Annotated[tuple[Step, ...], Field(min_length=1)]
 
 

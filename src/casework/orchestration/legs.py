@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +37,9 @@ from casework.tools.workspace import Workspace
 MOST_DEATHS = 5
 LONGEST_REST = 30
 FAILURES_TO_TROUBLE = 3
+
+Authoring = Callable[[Leg], Source]
+"""Builds the `authoring` toolset, which calls the service layer."""
 
 
 class Troubles:
@@ -72,8 +76,10 @@ class Running:
 
 
 class LegRunner:
-    def __init__(self, worker: str, scheduler: Scheduler, runtime: Runtime, orphan_seconds: float) -> None:
-        self._worker, self._scheduler, self._runtime = worker, scheduler, runtime
+    def __init__(
+        self, worker: str, scheduler: Scheduler, runtime: Runtime, orphan_seconds: float, authoring: Authoring
+    ) -> None:
+        self._worker, self._scheduler, self._runtime, self._authoring = worker, scheduler, runtime, authoring
         self._store, self._orphan_seconds = scheduler.store, orphan_seconds
         self._frames = Frames()
         self.running: dict[asyncio.Task[object], Running] = {}
@@ -208,7 +214,7 @@ class LegRunner:
     def _hand_down(self, leg: Leg, name: str, actor: Actor, workspace: Workspace) -> Source:
         definition = leg.release.toolsets.get(name)
         if not isinstance(definition, AgentDefinition):
-            return cases_source(leg.journal)
+            return self._authoring(leg) if name == "authoring" else cases_source(leg.journal)
         delegation = Delegation(leg, self._scheduler, definition, actor, workspace)
         return Source(delegation, definition, inward=definition.a2a_url is None)
 

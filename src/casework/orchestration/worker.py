@@ -17,7 +17,7 @@ from casework import telemetry
 from casework.agents.runtime import Runtime
 from casework.errors import StoreError
 from casework.orchestration import leases
-from casework.orchestration.legs import LegRunner
+from casework.orchestration.legs import Authoring, LegRunner
 from casework.orchestration.queue import Queue
 from casework.orchestration.scheduler import Scheduler
 from casework.store.store import Row, new_id, stream_row
@@ -39,11 +39,13 @@ class Timing:
 
 
 class Worker:
-    def __init__(self, scheduler: Scheduler, queue: Queue, runtime: Runtime, timing: Timing) -> None:
+    def __init__(
+        self, scheduler: Scheduler, queue: Queue, runtime: Runtime, timing: Timing, authoring: Authoring
+    ) -> None:
         self.id = new_id("worker")
         self._scheduler, self._queue, self._runtime, self._timing = scheduler, queue, runtime, timing
         self._db = scheduler.store.db
-        self.legs = LegRunner(self.id, scheduler, runtime, timing.orphan_seconds)
+        self.legs = LegRunner(self.id, scheduler, runtime, timing.orphan_seconds, authoring)
         self._stopped = threading.Event()
         self._renewer = threading.Thread(target=self._keep_lease, name="casework-lease", daemon=True)
         self._sweeper: asyncio.Task[None] | None = None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from casework.definitions.folder import require_safe
 from casework.definitions.release import Release
 from casework.definitions.scenario import Script
 from casework.errors import Conflict, NotFound, UsageError, unknown
@@ -38,12 +39,13 @@ async def ask(
     conversation: str | None = None,
     files: Sequence[Path] = (),
     model: str | None = None,
+    editing: str | None = None,
     script: Script | None = None,
     stream: bool = False,
     once: runs.Claim | None = None,
 ) -> str:
     """Start a turn, and give its run's id without waiting for it. With `stream`, an unchecked answer can be read while
-    it is written."""
+    it is written. `editing` is the path of the definition that the person has open, for the `authoring` tools."""
     return await start(
         deployment,
         acting,
@@ -52,6 +54,7 @@ async def ask(
         conversation=conversation,
         files=files,
         model=model,
+        editing=editing,
         script=script,
         stream=stream,
         once=once,
@@ -68,10 +71,12 @@ async def start(
     conversation: str | None,
     files: Sequence[Path],
     model: str | None,
+    editing: str | None = None,
     script: Script | None = None,
     stream: bool,
     once: runs.Claim | None,
 ) -> str:
+    require_safe([] if editing is None else [editing])
     if earlier := await runs.started_by(deployment, once):
         return earlier
     try:
@@ -82,7 +87,7 @@ async def start(
         raise
     text = _task(question) if isinstance(question, str) else ""
     what = {"agent": agent, "task": text, "conversation": conversation or new_id("conversation")}
-    new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, **what)
+    new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, editing=editing, **what)
     await _attach(new, last, files)
     if not isinstance(question, str):  # last, since it costs money
         opened = opened.model_copy(update={"task": _task(await question(release, new.stream, opened))})

@@ -16,10 +16,12 @@ from casework.store.objects import ObjectStore
 from casework.store.store import Store
 
 if TYPE_CHECKING:
+    from casework.agents.leg import Leg
     from casework.agents.runtime import Runtime
     from casework.orchestration.queue import Queue
     from casework.orchestration.worker import Worker
     from casework.service.automation.duties import Duties
+    from casework.tools.offered import Source
 
 
 class Deployment:
@@ -59,7 +61,7 @@ class Deployment:
             if self.worker is None and (standing or not await self.store.db.read(leases.any_standing)):
                 lease = _seconds(self.env, "CASEWORK_LEASE_SECONDS", 15)
                 timing = Timing(lease, orphan_seconds=_seconds(self.env, "CASEWORK_ORPHAN_SECONDS", 7 * 86400))
-                self.worker = Worker(scheduler, self._queue, self.runtime, timing)
+                self.worker = Worker(scheduler, self._queue, self.runtime, timing, self._authoring)
                 if standing:
                     from casework.service.automation.duties import Duties
 
@@ -68,6 +70,11 @@ class Deployment:
                 if self._duties:
                     self._duties.start()
             return scheduler
+
+    def _authoring(self, leg: "Leg") -> "Source":
+        from casework.service.authoring.toolset import authoring_source
+
+        return authoring_source(self, leg)
 
     @property
     def trouble(self) -> StoreError | None:

@@ -20,7 +20,7 @@ from casework.definitions.policy import CheckRule
 from casework.definitions.references import References, warnings
 from casework.definitions.release import Release, beside
 from casework.definitions.setup import Setup
-from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinition
+from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinition, built_in_effect
 from casework.definitions.workflow import AgentStep, ScriptStep, ToolStep, WorkflowStep, walk
 from casework.errors import DefinitionError, ToolError, UsageError, unknown
 from casework.governance.policy import Standing, standing
@@ -136,9 +136,7 @@ def expand(wanted: tuple[str, ...], found: Mapping[str, Listing]) -> list[str]:
 def authority_of(release: Release, found: Mapping[str, Listing], holder: str, tool: str) -> Authority:
     toolset, _, name = tool.partition(".")
     definition = release.toolsets.get(toolset)
-    effect = (
-        definition.effect_of(name) if definition else "workspace" if tool in ("files.write", "shell.run") else "read"
-    )
+    effect = definition.effect_of(name) if definition else built_in_effect(tool)
     listed = found[toolset].tools.get(name) if toolset in found else None
     return Authority(
         holder, tool, effect, standing(release, holder, tool, open=toolset in OPEN), listed.hint if listed else None

@@ -126,6 +126,8 @@ class Opened(Entry):
     """How many cases the input held, when `--limit` took only the first."""
     fault: str | None = None
     """Why this case's input could not be taken in."""
+    editing: str | None = None
+    """The path of the definition that the person has open, which `authoring` works on unless it is told another."""
 
 
 class Claimed(Entry):

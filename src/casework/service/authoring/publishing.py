@@ -28,8 +28,8 @@ Changes = Mapping[str, bytes | None]
 """New content by path. None deletes."""
 
 ATTEMPTS = 5
-LOCK = "casework.lock"
-_ADMINS = ("casework.yaml", "policy.yaml", LOCK, "tools", "automations", "channels")
+LOCK, POLICY = "casework.lock", "policy.yaml"
+_ADMINS = ("casework.yaml", POLICY, LOCK, "tools", "automations", "channels")
 
 
 class Overtaken(Conflict):
@@ -92,12 +92,17 @@ def applied(files: Mapping[str, bytes], changes: Changes) -> dict[str, bytes]:
     return picked
 
 
-async def prepare(deployment: Deployment, acting: Acting, before: Published, changes: Changes) -> Candidate:
-    """Raises DefinitionError with every problem, or Forbidden for code that the operator has not installed."""
+async def prepare(
+    deployment: Deployment, acting: Acting, before: Published, changes: Changes, *, in_folder: bool = False
+) -> Candidate:
+    """Raises DefinitionError with every problem, or Forbidden for code that the operator has not installed.
+
+    Where the folder is the files' home, everything in it is the operator's own.
+    """
     files = await asyncio.to_thread(applied, before.files, changes)
     release = await asyncio.to_thread(folder.release_of, files)
-    # Before validation, which imports the code.
-    await deployment.store.db.read(partial(operator_code.require_installed, release=release))
+    if not in_folder:  # before validation, which imports the code
+        await deployment.store.db.read(partial(operator_code.require_installed, release=release))
     async with project.equipped(deployment, release) as equipment:
         listings = await project.validate(equipment, scripts=True)
     await asyncio.to_thread(scenarios.load, files, release, listings)

@@ -9,7 +9,7 @@ from casework.definitions import folder
 from casework.errors import Conflict, NotFound
 from casework.service import views
 from casework.service.access import Acting, needs
-from casework.service.authoring import comparing, publishing, reviews
+from casework.service.authoring import comparing, home, publishing, reviews
 from casework.service.authoring.drafts import checked_reason, page
 from casework.service.authoring.history import History, differences
 from casework.service.deployment import Deployment
@@ -54,6 +54,7 @@ async def roll_back(
 
     `current` is the newest publication that the caller knows of, so that none is undone unseen.
     """
+    in_folder = await home.follow(deployment, acting)
     reason, wanted = checked_reason(reason), {path.rstrip("/") for path in paths}
 
     def read(connection: sa.Connection) -> dict[str, bytes]:
@@ -70,7 +71,7 @@ async def roll_back(
     }
     if not changes:
         raise NotFound(f"Nothing there differs from publication {number}.")
-    candidate = await publishing.prepare(deployment, acting, before, changes)
+    candidate = await publishing.prepare(deployment, acting, before, changes, in_folder=in_folder)
     publishing.require_allowed(acting, candidate)
     result = {
         "release": candidate.release.digest,
@@ -84,6 +85,8 @@ async def roll_back(
         if any(path.startswith("scenarios/") for path in candidate.changed):
             acting.require("admin")  # no second person sees a rollback, so it could take away the tests that it fails
         await reviews.require_passing(deployment, acting, candidate)
+    if in_folder:
+        await asyncio.to_thread(home.write, deployment, candidate, changes)
     return result | {"number": await publishing.commit(deployment, acting, candidate, reason=reason, restores=number)}
 
 

@@ -1,28 +1,32 @@
 """Trying drafts out, seeing what they would change, and publishing exactly that."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import PurePosixPath
 
 import sqlalchemy as sa
 
 from casework.definitions import folder
 from casework.definitions.references import warnings
 from casework.definitions.release import Release
-from casework.errors import Conflict, DefinitionError, Forbidden, NotFound
+from casework.definitions.toolset import AgentDefinition
+from casework.errors import Conflict, DefinitionError, Forbidden, NotFound, UsageError
+from casework.orchestration.intake import input_steps
 from casework.service import project
 from casework.service.access import Acting, needs
-from casework.service.authoring import comparing, publishing, trials
+from casework.service.authoring import comparing, home, publishing, trials
 from casework.service.authoring.drafts import Draft, Drafts, checked_reason, require_fresh
 from casework.service.authoring.history import History
-from casework.service.authoring.publishing import LOCK, Candidate, Overtaken, Published, listed
+from casework.service.authoring.publishing import LOCK, POLICY, Candidate, Overtaken, Published, listed
 from casework.service.deployment import Deployment
 from casework.service.rehearsal import scenarios
 from casework.service.rehearsal.scenarios import Manner
 from casework.store import audit
 from casework.store.database import insert_new, lock
 from casework.store.server_tables.authoring import waivers
+from casework.store.store import new_id
 from casework.values import JsonObject, canonical, digest
 
 
@@ -33,6 +37,8 @@ class Proposal:
     before: Published
     drafts: list[Draft]
     changes: dict[str, bytes | None]
+    in_folder: bool = False
+    """The organization is not served, so what is published is the project folder."""
 
     @property
     def editors(self) -> list[str]:
@@ -69,15 +75,69 @@ async def test(
     strict: bool = False,
 ) -> list[JsonObject]:
     """Run the named scenarios, or all, on the published files with these drafts on top. No write is ever sent."""
+    candidate = await _testable(deployment, acting, drafts)
+    found = scenarios.load(candidate.files, candidate.release, candidate.listings, names, required=True)
+    return await _trial(deployment, acting, candidate, list(found), Manner(live, model, repeat, strict))
+
+
+@needs("work")
+async def try_out(
+    deployment: Deployment,
+    acting: Acting,
+    path: str,
+    text: str = "",
+    params: JsonObject | None = None,
+    files: Mapping[str, bytes] | None = None,
+    drafts: Sequence[str] = (),
+) -> JsonObject:
+    """Ask an agent once, or run a workflow on one case of these files, with these drafts on top.
+
+    It is played as a scenario is, on the real model: no write is sent, and it stops at the first approval.
+    """
+    candidate = await _testable(deployment, acting, drafts)
+    release, name, key = candidate.release, PurePosixPath(path).stem, new_id("try")
+    given = {f"scenarios/{key}/{file}": data for file, data in (files or {}).items()}
+    folder.require_safe(given)
+    scenario: JsonObject = {"expect": ["true"]}
+    if path == f"agents/{name}.md" and name in release.cards:
+        scenario["ask"] = {"agent": name, "text": text, "files": list(given)}
+    elif path == f"workflows/{name}.yaml" and name in release.workflows:
+        cases = [{"id": "trial", "files": key if given else None}] if any(input_steps(release, name)) else []
+        source = key if given and not cases else None
+        scenario["workflow"] = {"name": name, "params": params or {}, "cases": cases, "input": source}
+    else:
+        raise UsageError(f"{path[:200]} is no agent or workflow, so it cannot be tried.")
+    candidate = replace(candidate, files=candidate.files | given | {f"scenarios/{key}.yaml": canonical(scenario)})
+    [result] = await _trial(deployment, acting, candidate, [key], Manner(shown=True))
+    return {part: result[part] for part in ("released", "failures", "usd", "tokens", "seconds")}
+
+
+async def _trial(
+    deployment: Deployment, acting: Acting, candidate: Candidate, names: list[str], manner: Manner
+) -> list[JsonObject]:
+    store, about = deployment.store, {"release": candidate.release.digest, "live": manner.live, "repeat": manner.repeat}
+    await store.db.write(lambda c: audit.record(c, store, acting.organization, acting.user.name, "test", **about))
+    return await trials.run(deployment, acting, candidate, names, manner)
+
+
+async def _testable(deployment: Deployment, acting: Acting, drafts: Sequence[str]) -> Candidate:
     candidate, _ = await _candidate(deployment, acting, await _proposal(deployment, acting, drafts))
     # A test really reads, with the organization's secrets. A draft could call a write a read, or send them elsewhere.
     granting = [path for path in candidate.admins if path.partition("/")[0] not in (LOCK, "automations", "channels")]
-    if granting and not acting.may("admin"):
+    if granting and not acting.may("admin") and not (granting == [POLICY] and _only_adds_approvals(candidate)):
         raise Forbidden(f"Only an admin can test a change to {listed(granting)}. Name the other drafts, or ask one.")
-    found = scenarios.load(candidate.files, candidate.release, candidate.listings, names, required=True)
-    store, about = deployment.store, {"release": candidate.release.digest, "live": live, "repeat": repeat}
-    await store.db.write(lambda c: audit.record(c, store, acting.organization, acting.user.name, "test", **about))
-    return await trials.run(deployment, acting, candidate, list(found), Manner(live, model, repeat, strict))
+    return candidate
+
+
+def _only_adds_approvals(candidate: Candidate) -> bool:
+    """On a connector's tools. A scenario's approval is nobody's decision, so it lets none of them really run."""
+    release = candidate.release
+    old, new = folder.release_of(candidate.before.files).policy.rules, release.policy.rules
+    outside = tuple(f"tool:{name}." for name, each in release.toolsets.items() if not isinstance(each, AgentDefinition))
+    added = [rule for rule in new if rule not in old]
+    return all(rule in new for rule in old) and all(
+        r.effect == "approval" and r.target.startswith(outside) for r in added
+    )
 
 
 @needs("view")
@@ -124,6 +184,8 @@ async def publish(
             for draft in proposal.drafts:
                 Drafts(connection, deployment.store, acting.organization).remove(draft.path)
 
+        if proposal.in_folder:  # first, since the next command publishes the folder whatever the database says
+            await asyncio.to_thread(home.write, deployment, candidate, proposal.changes)
         try:
             number = await publishing.commit(
                 deployment, acting, candidate, reason=reason, also=also, editors=proposal.editors, scenarios=passed
@@ -180,6 +242,8 @@ async def require_passing(deployment: Deployment, acting: Acting, candidate: Can
 async def _proposal(
     deployment: Deployment, acting: Acting, paths: Sequence[str], *, else_submitted: bool = False
 ) -> Proposal:
+    in_folder = await home.follow(deployment, acting)
+
     def read(connection: sa.Connection) -> Proposal:
         own = Drafts(connection, deployment.store, acting.organization)
         chosen = own.chosen(paths)
@@ -191,14 +255,16 @@ async def _proposal(
         before = Published(head := history.head(), history.files(head))
         if not (chosen or head.release):
             raise NotFound("Nothing has been published yet.")
-        return Proposal(before, chosen, {draft.path: own.content(draft) for draft in chosen})
+        return Proposal(before, chosen, {draft.path: own.content(draft) for draft in chosen}, in_folder)
 
     return await deployment.store.db.read(read)
 
 
 async def _candidate(deployment: Deployment, acting: Acting, proposal: Proposal) -> tuple[Candidate, list[str]]:
     """With the changed checks pinned, as they would be in the release, and their names."""
-    candidate = await publishing.prepare(deployment, acting, proposal.before, proposal.changes)
+    candidate = await publishing.prepare(
+        deployment, acting, proposal.before, proposal.changes, in_folder=proposal.in_folder
+    )
     release = candidate.release
     if not (pins := publishing.unpinned(proposal.before.files, release)):
         return candidate, []
@@ -227,7 +293,7 @@ def _require_ready(connection: sa.Connection, deployment: Deployment, acting: Ac
         raise Conflict(f"The draft of {listed(waiting)} is not submitted, or was edited afterwards.")
     require_fresh(proposal.drafts, proposal.before.snapshot)
     own = [draft.path for draft in proposal.drafts if acting.user.name in draft.editors]
-    if own and not _is_waived(connection, acting.organization):
+    if own and not proposal.in_folder and not _is_waived(connection, acting.organization):
         raise Forbidden(f"{acting.user.name} edited {listed(own)}, so someone else must publish it.")
 
 

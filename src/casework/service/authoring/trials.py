@@ -13,9 +13,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
+from casework.agents.confinement import is_served
 from casework.definitions import folder
 from casework.errors import CaseworkError, Throttled, UsageError
 from casework.service.access import ROLES, Acting
@@ -53,7 +55,7 @@ async def run(
     try:
         job = {
             "folder": str(deployment.folder),
-            "env": await secrets.trial_env(deployment, acting.organization),
+            "env": await _env_for(deployment, acting.organization),
             "organization": acting.organization,
             "user": acting.user.model_dump(mode="json"),
             "names": list(names),
@@ -64,6 +66,12 @@ async def run(
             return await _in_child(Path(place), job)
     finally:
         running.remove(acting.organization)
+
+
+async def _env_for(deployment: Deployment, organization: str) -> dict[str, str]:
+    if await deployment.store.db.read(partial(is_served, organization=organization)):
+        return await secrets.trial_env(deployment, organization)
+    return {name: value for name, value in deployment.env.items() if name not in _WITHHELD}
 
 
 def _write(root: Path, files: Mapping[str, bytes]) -> None:

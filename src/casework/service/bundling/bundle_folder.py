@@ -18,7 +18,7 @@ from casework.definitions.folder import is_safe, pick
 from casework.definitions.project import require_project
 from casework.definitions.rewriting import dump
 from casework.definitions.source import decode, parse_yaml
-from casework.errors import UsageError
+from casework.errors import Conflict, UsageError
 from casework.service.bundling import bundle_plans
 from casework.service.bundling.bundle_plans import Proposal, Request
 from casework.values import JsonObject
@@ -66,6 +66,16 @@ def remove(
 def list_installed(folder: Path) -> list[JsonObject]:
     with _held(folder):
         return bundle_plans.listed(_home(folder))
+
+
+def replace_files(folder: Path, seen: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> None:
+    """All or none, and only while each is in the folder as it was `seen`."""
+    with _held(folder):
+        _require_plain(folder, changes)
+        now = _read(folder, changes)
+        if moved := [path for path in changes if now.get(path) != seen.get(path)]:
+            raise Conflict(f"{moved[0]} has just changed in the folder, and nothing was written. Review it again.")
+        _write(folder, changes)
 
 
 def _carry_out(folder: Path, propose: Callable[[Home], Proposal], plan_only: bool, seen: str | None) -> JsonObject:

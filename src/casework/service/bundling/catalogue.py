@@ -56,7 +56,7 @@ def offered() -> list[JsonObject]:
         release = bundle.release
         return {
             "name": bundle.name,
-            "description": " ".join(workflow.description for workflow in release.workflows.values()),
+            "description": " ".join(each.description for each in (release.workflows or release.cards).values()),
             "digest": bundle.digest,
             "agents": list(release.cards),
             "workflows": list(release.workflows),

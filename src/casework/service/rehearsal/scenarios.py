@@ -34,6 +34,8 @@ class Manner:
     repeat: int = 1
     strict: bool = False
     """Fail a scenario that was saved under another configuration."""
+    shown: bool = False
+    """Give what was released even if the scenario passes."""
 
 
 async def run_folder(
@@ -158,7 +160,7 @@ def _result(name: str, scenario: Scenario, release: Release, attempts: list[Atte
         "pass_rate": round(1 - len(failed) / len(attempts), 4),
         "replayed": replayed,
         "failures": failures,
-        **({"released": failed[0].released} if failed else {}),
+        **({"released": (failed or attempts)[0].released} if failed or manner.shown else {}),
         "changed": changed,
         "notes": notes,
         **views.total([attempt.cost for attempt in attempts]),

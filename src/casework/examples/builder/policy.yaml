@@ -1,0 +1,2 @@
+rules:
+  - {subject: "agent:builder", target: "tool:authoring.*", effect: allow}
