@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv is taken from the PATH, or else installed into a folder of its own.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
 
-.PHONY: install demo test lint check-wheel check-git chaos bench
+.PHONY: install demo test lint reference check-wheel check-git chaos bench
 
 install: .venv/.installed
 
@@ -28,6 +28,9 @@ lint: install
 # A clean install with no extras, on the Python that is given: make check-wheel PYTHON=python3.13
 check-wheel check-git: check-%: install
 	$(PYTHON) .ci/check_install.py $(UV) $* $(ARGS)
+
+reference: install
+	$(BIN)/python docs/reference/generate.py
 
 chaos: install
 	$(BIN)/python benchmarks/chaos.py

@@ -1,10 +1,11 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def anchors(page):
@@ -22,4 +23,10 @@ def test_every_link_leads_to_its_page_heading_or_test(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in PAGES[0].read_text()] == []
+
+
+def test_the_reference_is_what_the_code_gives():
+    pages = runpy.run_path(str(ROOT / "docs/reference/generate.py"))["pages"]()
+
+    assert [path.name for path, text in pages.items() if path.read_text() != text] == [], "run `make reference`"

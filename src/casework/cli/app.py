@@ -55,7 +55,7 @@ app.add_typer(audit.app, name="audit")
 app.add_typer(audit.keys, name="keys")
 
 _FLAGS, _WITH_VALUE = ("--json",), ("-C", "--as", "--server", "--organization")
-_OWN_MACHINE = ("demo", "init", "lock", "read", "serve", "worker")
+_OWN_MACHINE = ("demo", "init", "lock", "read", "schemas", "serve", "worker")
 
 
 def _version(asked: bool) -> None:

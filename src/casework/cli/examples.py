@@ -44,6 +44,7 @@ def init(context: typer.Context, folder: Annotated[Path, typer.Argument(metavar=
     """Start a small project that runs at once, in a new or empty folder."""
     from casework.cli.display import say
     from casework.definitions.folder import read_folder
+    from casework.service.editors import write_schemas
     from casework.service.project import write_lock
 
     invocation = Invocation.of(context)
@@ -55,6 +56,7 @@ def init(context: typer.Context, folder: Annotated[Path, typer.Argument(metavar=
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         (target / name).write_bytes(data)
     write_lock(target, read_folder(target))
+    write_schemas(target)
 
     steps = (
         "run triage --input messages",

@@ -1,4 +1,4 @@
-"""`validate`, `lock`, `read` and `tools list`: the commands that need no database."""
+"""`validate`, `lock`, `schemas`, `read` and `tools list`: the commands that need no database."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -83,6 +83,23 @@ def lock(context: typer.Context) -> None:
         {"pinned": changed},
         lambda _: say(f"Pinned {', '.join(changed)}." if changed else "Every check was already pinned."),
     )
+
+
+@app.command()
+def schemas(context: typer.Context) -> None:
+    """Write JSON Schemas of the project's files into .schemas/, for an editor's completion."""
+    from casework.cli.display import say
+    from casework.service import editors
+
+    invocation = Invocation.of(context)
+    written = editors.write_schemas(invocation.folder)
+
+    def show(_: object) -> None:
+        say(f"Wrote {len(written['schemas'])} schemas into {editors.SCHEMAS}/.")
+        if not written["configured"]:
+            say(f"{editors.SETTINGS} is your own, and was left as it is. Add to it:\n{editors.settings()}")
+
+    invocation.show(written, show)
 
 
 @app.command()

@@ -38,13 +38,19 @@ def _zone(name: str) -> str:
 
 class _Automation(Definition):
     description: str = ""
+    """Shown in lists."""
     user: str
     """It acts as this user, with the roles and groups that they have when it fires."""
     enabled: bool = True
+    """Whether it fires."""
     workflow: str | None = None
+    """The workflow to start."""
     params: Annotated[JsonObject, template("setup")] = Field(default_factory=dict)
+    """For `workflow`."""
     agent: str | None = None
+    """The agent to ask."""
     task: Annotated[str, template("setup")] | None = None
+    """For `agent`."""
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
@@ -59,10 +65,13 @@ class _Automation(Definition):
 
 
 class CronAutomation(_Automation):
+    """Starts a workflow, or asks an agent, on a schedule."""
+
     type: Literal["cron"]
     cron: Annotated[str, AfterValidator(_cron)]
     """Five fields, or six with the seconds first."""
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    """A name like America/New_York."""
 
     def next_after(self, moment: float) -> float:
         from croniter import croniter
@@ -77,8 +86,11 @@ class CronAutomation(_Automation):
 
 
 class WebhookAutomation(_Automation):
+    """Starts a workflow, asks an agent or adds files to a case, when a signed request comes."""
+
     type: Literal["webhook"]
     secret: Secret
+    """`${setup.NAME}`: what deliveries are signed with."""
     add_files: str | None = None
     """The workflow whose cases take the files."""
 

@@ -123,7 +123,10 @@ def seconds(duration: Json) -> float:
 
 
 # YAML reads `when: true` as a boolean, and it is an expression too.
-ExpressionText = Annotated[str, BeforeValidator(lambda value: dumps(value) if isinstance(value, bool) else value)]
+ExpressionText = Annotated[
+    str,
+    BeforeValidator(lambda value: dumps(value) if isinstance(value, bool) else value, str | bool),
+]
 Expression = Annotated[ExpressionText, bare(*STEP_VARIABLES)]
 Text = Annotated[str, template(*STEP_VARIABLES)]
 Arguments = Annotated[JsonObject, template(*STEP_VARIABLES)]
@@ -134,6 +137,6 @@ Identifier = Annotated[
 Key = Annotated[str, matching(KEY, "must be up to 64 letters, digits, '-' and '_'.")]
 ToolName = Annotated[str, matching(r"[^.\s]+\.\S+", "is not a tool. Write TOOLSET.TOOL or TOOLSET.*.")]
 Schema = Annotated[JsonObject, AfterValidator(check_schema)]
-Duration = Annotated[float, BeforeValidator(seconds)]
+Duration = Annotated[float, BeforeValidator(seconds, str)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 Count = Annotated[int, Field(gt=0, le=2**31 - 1)]

@@ -21,33 +21,53 @@ from casework.definitions.base import (
 
 
 class Limits(Definition):
+    """How far a step may go."""
+
     turns: Count = 20
+    """How many times the model may be called."""
     seconds: Seconds = 600
     """Time spent in the model and in tools. Pauses and back-offs do not count."""
 
 
 class Checks(Definition):
+    """What must accept a step's request and its answer."""
+
     request: tuple[str, ...] = ()
+    """Checks that must accept the task before any model or tool is called."""
     draft: tuple[str, ...] = ()
+    """Checks that must accept the answer. They make the step read-only."""
     rewrite: bool = False
+    """Whether the model may rewrite a refused answer once, with no tools."""
     fallback: str | None = None
+    """What is released in place of a withheld answer. By default, the checks' own messages."""
 
 
 class Section(Definition):
+    """One part of a plan."""
+
     id: Identifier
+    """The section's name."""
     task: Text
+    """What to do in this section. A template."""
     approval: Key | None = None
     """The group that must approve before the section starts."""
 
 
 class Sandbox(Definition):
+    """The shell's surroundings."""
+
     root: Annotated[str, matching(r"(/[\w.-]+)+", "must be an absolute path, like /workspace.")] = "/workspace"
     """Where the workspace appears to a command."""
     network: bool = False
+    """Whether commands may use the network. Policy must allow it too."""
     memory_mb: Count = 1024
+    """For all of a command's processes together."""
     cpu_seconds: Count = 60
+    """For all of a command's processes together."""
     seconds: Seconds = 120
+    """The deadline of one command."""
     output_bytes: Count = 1_000_000
+    """For each of standard output and standard error."""
 
 
 class Voice(Definition):
@@ -62,24 +82,40 @@ class Voice(Definition):
 
 
 class Card(Definition):
+    """An agent's definition."""
+
     instructions: str
+    """The text below the second `---`."""
     description: str = ""
+    """Shown to people, and to an agent that can delegate to this one."""
     model: str = "default"
+    """An alias from casework.yaml. `--model` overrides it for every agent of a run, but not for judges."""
     tools: tuple[ToolName, ...] = ()
+    """`TOOLSET.TOOL` or `TOOLSET.*`. Only policy permits them."""
     deferred_tools: tuple[ToolName, ...] = ()
+    """Tools that are listed by name. A schema loads when the model searches for it."""
     requires: dict[Key, str] = Field(default_factory=dict)
     """Toolsets that an admin must add before this is valid, each with what it is needed for."""
     skills: tuple[str, ...] = ()
+    """Folders under skills/."""
     knowledge: tuple[str, ...] = ()
+    """Folders under knowledge/."""
     output: Schema | None = None
+    """A JSON Schema for the handoff's typed output."""
     answer: Annotated[str, template("output", *STEP_VARIABLES)] | None = None
+    """A template over `output`, released in place of the model's own words."""
     limits: Limits = Field(default_factory=Limits)
+    """For the step, or for each section of a plan."""
     checks: Checks = Field(default_factory=Checks)
+    """Checks that the card asks for itself. Policy can require more."""
     plan: tuple[Section, ...] = ()
+    """Sections that the agent works through in order."""
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    """Where and within what limits `shell.run` runs."""
     images: bool = False
     """Whether `files.read` also shows the model a picture of a page."""
     voice: Voice | None = None
+    """Takes a spoken turn, and speaks its released answer."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -23,25 +23,39 @@ class _Check(Definition):
 
 
 class RuleCheck(_Check):
+    """A check that is an expression."""
+
     type: Literal["rule"]
     rule: Annotated[ExpressionText, bare(*EVIDENCE)]
+    """An expression over the evidence. Only `true` passes."""
 
 
 class ScriptCheck(_Check):
+    """A check that is a sandboxed script."""
+
     type: Literal["script"]
     script: str
+    """A file beside the check that defines `check(evidence)`."""
     files: tuple[str, ...] = ()
     """Data files beside the check that the script may read."""
     timeout_seconds: Seconds = 5
+    """A script that takes longer blocks."""
 
 
 class JudgeCheck(_Check):
+    """A check that asks a model."""
+
     type: Literal["judge"]
     model: str = "default"
+    """An alias from casework.yaml."""
     criteria: str
+    """What the judge must find for a pass."""
     inputs: Annotated[tuple[Annotated[str, AfterValidator(_part_of_evidence)], ...], Field(min_length=1)]
+    """The parts of the evidence that it is shown."""
     max_tokens: Count = 512
+    """The longest verdict."""
     timeout_seconds: Seconds = 60
+    """The deadline of one request."""
 
 
 Check = Annotated[RuleCheck | ScriptCheck | JudgeCheck, Field(discriminator="type")]

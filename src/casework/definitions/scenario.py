@@ -26,15 +26,21 @@ def _instant(text: str) -> str:
 
 
 class Ask(Definition):
+    """A question to an agent."""
+
     agent: str
+    """A card under agents/."""
     text: str
+    """The question."""
     files: tuple[str, ...] = ()
+    """Attached files, relative to the scenario."""
 
 
 class GivenCase(Definition):
     """A case that is written in the scenario, in place of a row or a folder of an input."""
 
     id: str
+    """Its `case.id`."""
     fields: JsonObject = Field(default_factory=dict)
     """As they are after typing: a manifest's spellings are not read here."""
     files: str | None = None
@@ -46,9 +52,14 @@ class GivenCase(Definition):
 
 
 class EarlierStep(Definition):
+    """The result of a step that does not run."""
+
     status: Literal["completed", "skipped", "failed", "blocked"] = "completed"
+    """Its `steps.ID.status`."""
     output: Json = Field(default_factory=dict)
+    """Its `steps.ID.output`."""
     summary: str = ""
+    """Its `steps.ID.summary`."""
 
 
 class LoneCase(GivenCase):
@@ -61,11 +72,18 @@ class LoneCase(GivenCase):
 
 
 class RunWorkflow(Definition):
+    """A run of a workflow."""
+
     name: str
+    """A workflow under workflows/."""
     input: str | None = None
+    """As for `--input`, relative to the scenario."""
     params: JsonObject = Field(default_factory=dict)
+    """As for `--param`."""
     cases: tuple[GivenCase, ...] = ()
+    """The cases, in place of `input`."""
     case: LoneCase | None = None
+    """One case that runs by itself, in place of `input`."""
     started_at: Annotated[str, AfterValidator(_instant)] | None = None
     """What `run.started_at` and a script's clock say."""
 
@@ -82,8 +100,12 @@ class RunWorkflow(Definition):
 
 
 class RunCheck(Definition):
+    """A check, with the evidence to give it."""
+
     name: str
+    """A check under checks/."""
     evidence: JsonObject
+    """What the check sees."""
 
     @model_validator(mode="after")
     def _known_parts(self) -> Self:
@@ -96,11 +118,16 @@ class RunCheck(Definition):
 
 
 class ScriptedResult(Definition):
+    """What a tool call gives."""
+
     args: JsonObject = Field(default_factory=dict)
     """The call must have at least these."""
     result: Json = None
+    """What the tool gives."""
     error: str | None = None
+    """The call fails, with this message."""
     case: str | None = None
+    """Only for this case."""
     unknown: bool = False
     """The call breaks off, so that nobody knows whether a write happened."""
     asserted: bool = False
@@ -108,21 +135,34 @@ class ScriptedResult(Definition):
 
 
 class ScriptedCall(Definition):
+    """A call in a scripted reply."""
+
     name: str
+    """As a model spells it: `claims__lookup`."""
     args: Json = Field(default_factory=dict)
+    """The call's arguments."""
 
 
 class ScriptedReply(Definition):
+    """What a model replies."""
+
     text: str = ""
+    """What the model says."""
     calls: tuple[ScriptedCall, ...] = ()
+    """What the model calls."""
     truncated: bool = False
+    """The reply was cut off at its limit of tokens."""
     about: JsonObject | None = None
     """For a judge, the proposed call that this answers. Calls made together are judged in any order."""
 
 
 class ScriptedDecision(Definition):
+    """What an approver decides."""
+
     decision: Literal["approve", "reject"]
+    """What the approver says."""
     case: str | None = None
+    """Only for this case."""
     args: JsonObject = Field(default_factory=dict)
     """The proposed call must have at least these."""
     edit: JsonObject | None = None
@@ -137,6 +177,9 @@ class ScriptedDecision(Definition):
         return self
 
 
+_Decided = Literal["approve", "reject"] | ScriptedDecision
+
+
 def _decisions(value: Json) -> Json:
     """`approve` is short for `[{decision: approve}]`."""
     return [
@@ -144,10 +187,14 @@ def _decisions(value: Json) -> Json:
     ]
 
 
+Decisions = Annotated[tuple[ScriptedDecision, ...], BeforeValidator(_decisions, _Decided | list[_Decided])]
+
+
 class Script(Definition):
     """What stands in for the outside world while a scenario runs."""
 
     tools: dict[ToolName, tuple[ScriptedResult, ...]] = Field(default_factory=dict)
+    """By tool: the results that stand in for its calls."""
     replies: dict[str, tuple[ScriptedReply, ...]] = Field(default_factory=dict)
     """By step, as `STEP` or `CASE:STEP`. A judge's are under `STEP@CHECK`, and a child run's under `NAME>STEP`."""
     real_reads: bool = True
@@ -155,19 +202,26 @@ class Script(Definition):
 
 
 class Scenario(Script):
+    """A saved case with expectations. It has exactly one of `ask`, `workflow` and `check`."""
+
     description: str = ""
+    """What it shows."""
     ask: Ask | None = None
+    """One question to an agent."""
     workflow: RunWorkflow | None = None
+    """One run of a workflow."""
     check: RunCheck | None = None
+    """One check, on supplied evidence."""
     user: str | None = None
     """The person who starts it, as `--as` names one."""
-    approvals: dict[str, Annotated[tuple[ScriptedDecision, ...], BeforeValidator(_decisions)]] = Field(
-        default_factory=dict
-    )
+    approvals: dict[str, Decisions] = Field(default_factory=dict)
     """By tool or by step."""
     expect: Annotated[tuple[Annotated[ExpressionText, bare(*RELEASED)], ...], Field(min_length=1)]
+    """Expressions over what was released. Each must be true."""
     timeout_seconds: Seconds = 600
+    """A scenario that takes longer fails."""
     release: str | None = None
+    """The digest of the release that it was saved under."""
     configuration: dict[str, str] = Field(default_factory=dict)
     """The digest of each file of that release, to say what has changed since."""
 

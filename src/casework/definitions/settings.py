@@ -19,11 +19,18 @@ _OWN_FIELDS = {
 
 
 class SetupValue(Definition):
+    """A value that an installer supplies."""
+
     type: Literal["secret", "string", "number", "boolean", "select"] = "string"
+    """A `secret` reaches only connection settings and a tool's `ctx.setup`."""
     label: str = ""
+    """What an installer is asked for."""
     required: bool = True
+    """Whether a run is refused while it has no value."""
     default: Json = None
+    """The value when none is given. A secret has none."""
     options: tuple[str, ...] = ()
+    """The choices of a `select`."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -38,20 +45,32 @@ class Price(Definition):
     """USD for a million tokens."""
 
     input: Annotated[float, Field(ge=0)]
+    """For tokens sent, cached or not."""
     output: Annotated[float, Field(ge=0)]
+    """For tokens received."""
 
 
 class ModelDefinition(Definition):
+    """A model, and how to reach it."""
+
     model: str | None = None
     """`provider:name`."""
     python: Annotated[str, matching(r"[\w/-]+\.py:\w+", "must be FILE.py:FUNCTION.")] | None = None
+    """`FILE.py:FUNCTION`, in place of `model`."""
     base_url: Connection | None = None
+    """The endpoint, in place of the provider's own."""
     api_key: Connection | None = None
+    """In place of the provider's variable. Write `${setup.NAME}`, never the key itself."""
     context_tokens: Annotated[int, Field(ge=1024)] = 128_000
+    """The size of the model's context. History is compacted to fit."""
     max_tokens: Count | None = None
+    """The longest reply. By default a quarter of the context, and at most 8,192."""
     price: Price | None = None
+    """In place of the list price. A model with neither cannot run under a spend cap."""
     requests_per_minute: Count | None = None
+    """Shared by all workers."""
     timeout_seconds: Seconds = 300
+    """The deadline of one request."""
     fallback: tuple[str, ...] = ()
     """Other models of this project, tried in order while this one is unavailable."""
     stream: bool = True
@@ -59,7 +78,9 @@ class ModelDefinition(Definition):
     audio: Literal["transcription", "speech"] | None = None
     """What it does for a card's `voice`. Such a model can do nothing else."""
     usd_per_minute: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """The price of `transcription`."""
     usd_per_million_characters: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """The price of `speech`."""
 
     @property
     def name(self) -> str:
@@ -96,10 +117,16 @@ class ModelDefinition(Definition):
 
 
 class Settings(Definition):
+    """The project's name, models and setup values."""
+
     format: Count = FORMAT
+    """The version of the project's format. Every Casework reads every earlier one."""
     name: str = "project"
+    """The project's name, and its bundle's."""
     setup: dict[Identifier, SetupValue] = Field(default_factory=dict)
+    """Values that an installer supplies, by name."""
     models: dict[Key, ModelDefinition] = Field(default_factory=dict)
+    """By alias. A card uses `default` unless it names another."""
     notify: dict[Key, tuple[Connection, ...]] = Field(default_factory=dict)
     """For each reviewer group, the Apprise URLs that are told of its approvals."""
 

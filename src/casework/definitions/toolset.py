@@ -42,11 +42,17 @@ def _for_tool(table: Mapping[str, T], tool: str) -> list[T]:
 
 class ToolsetBase(Definition):
     effects: dict[str, Effect] = Field(default_factory=dict)
+    """By tool or glob. An unlisted tool is a `write`."""
     bind: dict[str, Arguments] = Field(default_factory=dict)
+    """By tool or glob: arguments that the runtime sets, hidden from the model. Values are templates."""
     key: dict[str, Annotated[str, template("args", *STEP_VARIABLES)]] = Field(default_factory=dict)
+    """By tool or glob: a template. There is one effect for each key, across runs."""
     reconcile: dict[str, str] = Field(default_factory=dict)
+    """By tool or glob: a read tool that is given `idempotency_key`, and can confirm that a write happened."""
     timeout_seconds: Seconds = 60
+    """The deadline of one call."""
     identity: Literal["required"] | None = None
+    """With `required`, its tools run only for a named person."""
 
     def effect_of(self, tool: str) -> Effect:
         """A tool's own line wins. Of several globs, the most cautious does."""
@@ -64,16 +70,25 @@ class ToolsetBase(Definition):
 
 
 class CodeDefinition(ToolsetBase):
+    """Tools that are Python functions."""
+
     type: Literal["code"]
     module: str
+    """A Python file beside this one. It runs with the process's own rights."""
 
 
 class McpDefinition(ToolsetBase):
+    """The tools of an MCP server."""
+
     type: Literal["mcp"]
     url: Connection | None = None
+    """A streamable HTTP endpoint."""
     headers: dict[str, Connection] = Field(default_factory=dict)
+    """Sent to `url`."""
     command: tuple[Connection, ...] = ()
+    """A program and its arguments, in place of `url`."""
     env: dict[str, Connection] = Field(default_factory=dict)
+    """Variables for `command`."""
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
@@ -83,19 +98,31 @@ class McpDefinition(ToolsetBase):
 
 
 class OpenApiDefinition(ToolsetBase):
+    """The operations of an HTTP API."""
+
     type: Literal["openapi"]
     spec: str
+    """An OpenAPI 3.0 or 3.1 file beside this one."""
     base_url: Connection | None = None
+    """In place of the spec's own server."""
     headers: dict[str, Connection] = Field(default_factory=dict)
+    """Sent with every request."""
     empty_on: tuple[Annotated[int, Field(ge=200, le=599)], ...] = ()
+    """Statuses that mean "no records", and not a failure."""
 
 
 class AgentDefinition(ToolsetBase):
+    """One tool, `run`, that delegates to exactly one of `agent`, `workflow` and `a2a_url`."""
+
     type: Literal["agent"]
     agent: str | None = None
+    """An agent of this project."""
     workflow: str | None = None
+    """A workflow of this project."""
     a2a_url: Connection | None = None
+    """A remote agent."""
     wait_seconds: Annotated[float, Field(ge=0, le=86400)] = 60
+    """How long a call waits before it answers `running`."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:

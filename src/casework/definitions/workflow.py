@@ -27,14 +27,21 @@ KINDS = ("agent", "tool", "script", "approval", "workflow", "for_each")
 
 
 class Param(Definition):
+    """A value that a run is given."""
+
     type: Literal["string", "number", "integer", "boolean", "date", "array", "object"] = "string"
+    """What a given value is read as."""
     default: Json = None
     """A parameter with no default is required."""
 
 
 class Column(Definition):
+    """A manifest's column."""
+
     type: Literal["string", "number", "integer", "boolean", "date"] = "string"
+    """What the column's text is read as."""
     format: Literal["dmy", "mdy", "1,234.5", "1.234,5"] | None = None
+    """The order of a date's parts, or a number's separators, where the values leave it in doubt."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -45,8 +52,11 @@ class Column(Definition):
 
 class _Step(Definition):
     id: Identifier
+    """The name by which expressions read its result."""
     when: Expression | None = None
+    """An expression. The step is skipped where it is false."""
     on_error: Literal["fail", "continue"] = "fail"
+    """Whether a failed, rejected or blocked step fails its case."""
 
     def expressions(self) -> Iterator[tuple[str, str]]:
         """The field and text of each expression that is evaluated before the step starts."""
@@ -59,39 +69,65 @@ class _Step(Definition):
 
 
 class AgentStep(_Step):
+    """A step that an agent does."""
+
     agent: str
+    """A card under agents/."""
     task: Text = "Do the work that your instructions describe."
+    """What the agent is asked. A template."""
 
 
 class ToolStep(_Step):
+    """A step that is one tool call."""
+
     tool: ToolName
+    """`TOOLSET.TOOL`. The call passes the same gate as a model's."""
     args: Arguments = Field(default_factory=dict)
+    """Values are templates."""
 
 
 class ScriptStep(_Step):
+    """A step that is a pure function, in the checks' sandbox."""
+
     script: str
     """A file beside the workflow that defines `run(args)`."""
     args: Arguments = Field(default_factory=dict)
+    """Values are templates."""
     timeout_seconds: Seconds = 5
+    """A script that takes longer fails."""
 
 
 class ApprovalStep(_Step):
+    """A step that waits for a person."""
+
     approval: Key
+    """The group that decides."""
     task: Text = "Approve this step."
+    """What they are asked. A template."""
 
 
 class WorkflowStep(_Step):
+    """A step that is another workflow."""
+
     workflow: str
+    """Another workflow, which works on the same case and workspace."""
     args: Arguments = Field(default_factory=dict)
     """The other workflow's `params`."""
 
 
 class ForEach(_Step):
+    """A step that fans out over cases."""
+
     for_each: Annotated[str, bare("input", *STEP_VARIABLES)]
+    """`input`, or an expression that gives a list of ids, or of mappings with an `id`."""
     steps: Annotated[tuple["Step", ...], Field(min_length=1)]
+    """What is done for each case."""
     concurrency: Count = 16
+    """How many cases are worked on at once."""
     fields: dict[str, Column] = Field(default_factory=dict)
+    """Types for a manifest's columns. Untyped ones are text."""
     outcome: Expression | None = None
+    """An expression, shown for each case in lists and exports."""
 
     @property
     def over_input(self) -> bool:
@@ -132,11 +168,16 @@ Step = Annotated[
 
 
 class Workflow(Definition):
+    """Steps that connect agents and tools."""
+
     description: str = ""
+    """Shown to people, and to an agent that can start it."""
     params: dict[Identifier, Param] = Field(default_factory=dict)
+    """What a run is given, by name."""
     requires: dict[Key, str] = Field(default_factory=dict)
     """Toolsets that an admin must add before this is valid, each with what it is needed for."""
     steps: Annotated[tuple[Step, ...], Field(min_length=1)]
+    """They run in order."""
 
 
 def walk(steps: tuple[Step, ...], route: Route = ()) -> Iterator[tuple[Route, Step]]:

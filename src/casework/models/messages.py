@@ -10,10 +10,14 @@ from casework.values import Json, JsonObject
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call that a model asks for."""
+
     name: str
+    """As the model sees it: `claims__lookup`."""
     args: Json = field(default_factory=dict)
     """A mapping, or whatever a confused model sent in its place."""
     id: str = ""
+    """A Python model may leave it out."""
 
 
 @dataclass(frozen=True)
@@ -50,19 +54,27 @@ Message = UserMessage | AssistantMessage | ToolResult
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """What a model is asked."""
+
     instructions: str
+    """The card's, with what the runtime adds to them."""
     task: str
+    """The step's task, or the question."""
     messages: list[Message]
     """Everything but the instructions. The task is in the first user message that follows earlier turns."""
     specs: list[ToolSpec] = field(default_factory=list)
+    """Each tool's `name`, `description` and `schema`."""
     max_tokens: int = 4096
+    """The longest reply."""
 
     @property
     def tools(self) -> list[str]:
+        """The tools' names, as a model sees them."""
         return [spec.name for spec in self.specs]
 
     @property
     def results(self) -> list[str]:
+        """The text of this step's tool results so far."""
         return [message.text for message in self.messages if isinstance(message, ToolResult)]
 
 

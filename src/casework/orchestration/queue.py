@@ -93,7 +93,8 @@ class Queue:
     async def prepare(self) -> None:
         """Make DBOS's tables and the queue."""
         # DBOS logs to standard error by itself, and its messages can quote statements.
-        logging.getLogger("dbos").disabled = True
+        own = logging.getLogger("dbos")
+        own.disabled, own.handlers = True, [logging.NullHandler()]  # its own would outlive a redirected stream
         await self._on_thread(self._prepare)
 
     def start(self, worker: str, run_leg: RunLeg) -> None:

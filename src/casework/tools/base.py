@@ -24,12 +24,18 @@ class Asserted:
 
 @dataclass(frozen=True)
 class ToolContext:
+    """What the runtime tells a tool about its call."""
+
     case_id: str | None
+    """None outside a case."""
     idempotency_key: str
     """The same for every attempt at one effect."""
     user: str
+    """The name of the person who started the run."""
     setup: Mapping[str, Json] = field(repr=False)
+    """The project's setup values, secrets included."""
     call_id: str = ""
+    """The call's id within its journal."""
     organization: str = "local"
     """On a server, organizations share installed code. A tool keeps their state apart by this."""
 

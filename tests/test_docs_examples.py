@@ -1,0 +1,199 @@
+"""The manual's examples, run against the product."""
+
+import ast
+import asyncio
+import inspect
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import jsonschema_rs
+import pytest
+import typer
+from documents.made_files import page, pdf
+
+from casework import ToolCall
+from casework.cli import app
+from casework.definitions import editing
+from casework.definitions.base import validated
+from casework.definitions.bundle import Manifest
+from casework.definitions.card import Card
+from casework.definitions.scenario import Scenario
+from casework.definitions.skill import parse_skill
+from casework.definitions.source import Source, parse_front_matter, parse_yaml
+from casework.definitions.workflow import ForEach
+from casework.errors import DefinitionError
+from casework.testing import handoff
+from support.model_server import ModelServer
+from support.served import Served, gate
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(*languages, pages=PAGES):
+    """Each as (page, language, text)."""
+    found = (
+        (page.name, *block)
+        for page in pages
+        for block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    )
+    return [block for block in found if not languages or block[1] in languages]
+
+
+# A block may show a few fields alone. These are the least that each kind of definition needs around them.
+WHOLES = [
+    *((kind, {}) for _, kind in editing.FILES.values()),
+    (Card, {"instructions": ""}),
+    (Scenario, {"ask": {"agent": "a", "text": "?"}, "expect": ["true"]}),
+    (ForEach, {"id": "a", "for_each": "input", "steps": [{"id": "b", "agent": "a"}]}),
+    (Manifest, {}),
+]
+
+
+def is_definition(language, text):
+    value = (parse_yaml("", text) if language == "yaml" else parse_front_matter("", text)[0]).value
+    if language == "markdown" and "name" in value:
+        return parse_skill(value["name"], {"SKILL.md": text.encode()})
+    for kind, rest in WHOLES:
+        try:
+            return validated(kind, Source("", rest | value, {}))
+        except DefinitionError:
+            continue
+    return None
+
+
+def test_every_definition_in_the_manual_is_one_that_casework_reads():
+    found = blocks("yaml", "markdown")
+
+    assert len(found) > 30
+    assert [(page, text) for page, language, text in found if not is_definition(language, text)] == []
+    assert not is_definition("yaml", "rules: [{subject: organization, target: spend, effect: limit}]")
+
+
+def unknown_in(line):
+    """The first word or option of a command line that the command line does not have."""
+    root = command = typer.main.get_command(app.app)
+    shared = r" (-C|--as|--server|--organization) \S+"
+    for word in re.sub(shared, "", re.split(r" [#|&<]", line)[0]).split()[1:]:
+        options = [name for each in (*root.params, *command.params) for name in (*each.opts, *each.secondary_opts)]
+        if re.fullmatch(r"--?[a-zA-Z][\w-]*", word) and word not in (*options, "--help"):
+            return word
+        if hasattr(command, "commands") and word[0] != "-" and word != "…":
+            if word not in command.commands:
+                return word
+            command = command.commands[word]
+    return None
+
+
+def test_every_command_in_the_manual_exists_with_its_options():
+    typed = r"(?:^(?:\$ |  )?|`)(casework [^`\n]+)"
+    lines = {(page.name, line) for page in PAGES for line in re.findall(typed, page.read_text(), re.MULTILINE)}
+
+    assert len(lines) > 100
+    assert [(page, line, word) for page, line in lines if (word := unknown_in(line))] == []
+    assert [unknown_in("casework -C x runs stop"), unknown_in("casework run x --inputs y")] == ["stop", "--inputs"]
+
+
+def run_python(text, **names):
+    result = eval(compile(text, "<the manual>", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    if inspect.iscoroutine(result):
+        asyncio.run(result)
+    return names
+
+
+def test_the_manuals_python_and_curl_examples_run_against_a_server(desk, monkeypatch, capsys):
+    if not shutil.which("curl"):
+        pytest.skip("install curl")
+    project = gate(desk).project
+    (project.folder / "workflows/batch.yaml").rename(project.folder / "workflows/review.yaml")
+    project.agent("assistant", description="Answers.")
+    project.model.on("assistant", "It is not complete.")
+    monkeypatch.chdir(project.folder)
+    shutil.make_archive("packets", "zip", ".", "packets")
+
+    with Served(project) as server:
+        monkeypatch.setenv("CASEWORK_SERVER", server.url)
+        monkeypatch.setenv("CASEWORK_API_KEY", key := server.key("admin"))
+        for _, _, text in blocks("python"):
+            run_python(text, key=key, server=server.url)
+        assert desk.sent == [("37", "bill")]
+        assert len(re.findall("^answered ", capsys.readouterr().out, re.MULTILINE)) == 2  # over MCP, and over A2A
+
+        [(_, _, script)] = blocks("sh", pages=[ROOT / "docs/api.md"])
+        pending = 'until id=$(api /approvals | grep -o "approval_[0-9a-f]*"); do sleep 0.1; done; api /approvals/$id'
+        script = script.replace("api /approvals/ID", pending).replace("curl ", "curl --fail-with-body --noproxy '*' ")
+        done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, env=os.environ, check=False)
+        assert done.returncode == 0, done.stdout
+        assert "37" in Path("cases.csv").read_text()
+
+
+def test_the_manuals_own_pytest_example_passes(project):
+    [text] = [text for _, _, text in blocks("python") if text.startswith("# test_")]
+    [test] = [value for name, value in run_python(text).items() if name.startswith("test_")]
+
+    test(project)
+
+
+def reviewer(request):
+    """Stands in for the tutorial's model, on Anthropic's wire."""
+    results = [json.loads(text) for text in request.results]
+    if not results:
+        return [ToolCall("files__read", {"path": re.search(r"input/\S+", request.messages[0].text)[0]})]
+    signed = "Signed" in results[0]["data"]["pages"][0]["text"]
+    if not signed and len(results) == 1:
+        return [ToolCall("outreach__request_signature", {"message": "Please sign the lease."})]
+    return [handoff("Read it.", {"signed": signed})]
+
+
+def test_the_tutorial_leads_from_documents_to_one_approved_request(project, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+    monkeypatch.chdir(project.folder)
+    for file in project.folder.iterdir():
+        file.unlink()
+    project.write("documents/lease.pdf", pdf(page("A lease of the second floor.", "Signature: ________")))
+    project.write("documents/order.txt", "An order for ten desks. Signed for the buyer on 2 March.")
+
+    with ModelServer(reviewer) as model:
+        project.env["ANTHROPIC_BASE_URL"] = model.url
+        for _, language, text in blocks(pages=[ROOT / "docs/tutorial.md"]):
+            if language not in ("sh", "console"):
+                project.write(re.search(r"^# (\S+)$", text, re.MULTILINE)[1], text)
+                continue
+            for command, shown in re.findall(r"^(?:\$ )?casework (.*)\n(?:(….*)\n)?", text, re.MULTILINE):
+                assert not (project.folder / "outbox").exists() or command.startswith("runs export")
+                if command.endswith(" ID"):
+                    command = command.replace("ID", project("approvals", "list")[0]["id"])
+                result = project.text(*shlex.split(command))
+                assert result.code == (3 if command.startswith("run ") else 0), (command, result.err)
+                assert re.search(".*".join(map(re.escape, shown.strip("… ").split(" … "))), result.out), result.out
+        assert project("run", "review", "--input", "documents")["status"] == "completed"
+
+    assert model.received[0].headers["authorization"] == "Bearer your-key"
+    assert [file.read_text() for file in (project.folder / "outbox").iterdir()] == [
+        "About lease:\nPlease sign the lease.\n"
+    ]
+    assert re.search(r"lease,completed,not signed", (project.folder / "results.csv").read_text())
+
+
+def test_the_editors_schemas_accept_every_shipped_file_and_mark_a_misspelling(project):
+    project.write(".vscode/settings.json", "{}")
+    written = project("schemas")
+    schemas = {Path(path).stem: json.loads((project.folder / path).read_text()) for path in written["schemas"]}
+
+    assert (written["configured"], (project.folder / ".vscode/settings.json").read_text()) == (False, "{}")
+    for name, (pattern, _) in editing.FILES.items():
+        validator = jsonschema_rs.validator_for(schemas[name])
+        files = [file for file in (ROOT / "src/casework").rglob(pattern) if "openapi" not in file.name]
+        assert files or name == "channel", name
+        for file in files:
+            text = file.read_text()
+            value = (parse_front_matter("", text)[0] if name == "card" else parse_yaml("", text)).value
+            assert (validator.is_valid(value), validator.is_valid(value | {"modle": 1})) == (True, False), file
+        parts = [schemas[name], *schemas[name].get("$defs", {}).values()]
+        fields = [(field, own) for part in parts for field, own in part.get("properties", {}).items()]
+        assert [field for field, own in fields if "description" not in own and field not in ("type", "effect")] == []
