@@ -5,6 +5,7 @@ import pytest
 
 from casework.models import sounds
 from support.audio_server import VOICE, AudioServer, recording, words_in
+from support.clocks import PATIENCE
 from support.desk import ALLOW
 from support.model_server import HangUp, Status
 from support.served import Served, settled
@@ -69,13 +70,13 @@ def test_a_withheld_draft_is_never_spoken_and_its_fallback_is(project, audio):
 
 def test_over_rest_nothing_is_spoken_until_it_is_released_and_no_text_can_be_given(project, audio):
     begun, go = threading.Event(), threading.Event()
-    project.model.on("assistant", lambda _: begun.set() or (go.wait(120) and ANSWER))
+    project.model.on("assistant", lambda _: begun.set() or (go.wait(PATIENCE) and ANSWER))
     check_with(project, "true")
     with Served(project, env={"CASEWORK_ALLOWED_HOSTS": audio.url.removeprefix("http://")}) as server:
         http, arguments = server.http("reviewer"), {"arguments": json.dumps({"agent": "assistant"})}
         request = {"data": arguments, "files": {"audio": ("blob", recording())}, "headers": {"Idempotency-Key": "a"}}
         run = http.post("/api/v1/spoken-asks", **request).json()["run"]
-        assert begun.wait(60)
+        assert begun.wait(PATIENCE)
         early = http.post(f"/api/v1/asks/{run}/speech", json={"to": "answer.wav"})
         go.set()
         assert (early.status_code, audio.spoken) == (409, [])

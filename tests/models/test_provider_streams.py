@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from casework.models.messages import ModelRequest, ToolCall, ToolSpec, Unavailable, UserMessage
+from support.clocks import PATIENCE
 from support.model_server import CutOff, HangUp, ModelServer, Status
 
 LOOKUP = ToolSpec(
@@ -18,7 +19,7 @@ async def test_text_is_handed_over_before_the_reply_has_ended(provider, model_at
 
     def reply(_):
         yield "It lacks "
-        yield "the bill." if seen.wait(60) else "nothing."
+        yield "the bill." if seen.wait(PATIENCE) else "nothing."
 
     def show(piece):
         shown.append(piece)
@@ -61,7 +62,9 @@ async def test_a_stream_that_stalls_meets_the_deadline(provider, model_at):
         server.closing.wait()
 
     with ModelServer(reply) as server, pytest.raises(Unavailable):
-        await asyncio.wait_for(model_at(server.url, provider, timeout_seconds=0.3).reply(REQUEST, lambda _: None), 60)
+        await asyncio.wait_for(
+            model_at(server.url, provider, timeout_seconds=0.3).reply(REQUEST, lambda _: None), PATIENCE
+        )
 
 
 async def test_a_429_for_a_stream_is_read_as_for_a_plain_request(provider, model_at):

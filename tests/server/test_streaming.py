@@ -1,30 +1,15 @@
 import logging
-import threading
 
 import pytest
 
 from casework.service.authoring import syncing
 from casework.testing import Project, call
-from support.desk import ALLOW, Desk, eventually, finished
-from support.model_server import HangUp, ModelServer, Status
+from support.clocks import PATIENCE, eventually
+from support.desk import ALLOW, Desk, finished
+from support.model_server import HangUp, Held, ModelServer, Status
 from support.served import Served, settled, start
 
 CHECKED_BY_POLICY = {"subject": "agent:policed", "target": "answer", "effect": "check", "check": "never"}
-
-
-class Held:
-    """A reply whose end waits for the test."""
-
-    def __init__(self, first="Packet 37 lacks ", rest="the bill."):
-        self.first, self.rest, self.begun, self.go = first, rest, threading.Event(), threading.Event()
-
-    def __call__(self, _):
-        yield self.first
-        self.begun.set()
-        self.go.wait(120)
-        if isinstance(self.rest, Exception):
-            raise self.rest
-        yield self.rest
 
 
 def furnish(desk, model):
@@ -91,7 +76,7 @@ def test_a_checked_answer_is_not_streamed_and_nor_is_one_that_nobody_watches(ser
 
     run = ask(http, agent, **more)
 
-    assert held.begun.wait(60)
+    assert held.begun.wait(PATIENCE)
     assert (so_far(http, run), server.model.streamed) == ("", before)
     held.go.set()
     assert answer(http, run)["status"] == ("blocked" if agent in ("careful", "policed") else "answered")
@@ -129,7 +114,7 @@ def test_a_stream_that_breaks_leaves_no_text_behind_and_is_paid_for(server):
 
     broken.go.set()
 
-    assert second.begun.wait(60)
+    assert second.begun.wait(PATIENCE)
     assert so_far(http, run) == ""
     second.go.set()
     assert answer(http, run)["answer"] == "It is not."
@@ -152,7 +137,7 @@ def test_a_worker_in_another_process_gives_the_whole_answer_at_the_end(desk, pro
             worker, http = desk.spawn("worker"), server.http("reviewer")
             try:
                 run = ask(http, "open")
-                eventually(lambda: http.get(f"/api/v1/asks/{run}").json()["status"] != "running", 120)
+                eventually(lambda: http.get(f"/api/v1/asks/{run}").json()["status"] != "running")
                 assert (answer(http, run)["answer"], model.streamed) == ("It is not.", 0)
             finally:
                 worker.terminate()

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from support.clocks import PATIENCE
 from support.model_streams import STREAMS
 from support.model_wires import WIRES
 
@@ -33,6 +34,21 @@ class HangUp(Exception):
 
 class CutOff(Exception):
     """Raise this in the middle of a reply's pieces to end the stream there, as if nothing were wrong."""
+
+
+class Held:
+    """A reply whose end waits for the test."""
+
+    def __init__(self, first="Packet 37 lacks ", rest="the bill."):
+        self.first, self.rest, self.begun, self.go = first, rest, threading.Event(), threading.Event()
+
+    def __call__(self, _):
+        yield self.first
+        self.begun.set()
+        self.go.wait(PATIENCE)
+        if isinstance(self.rest, Exception):
+            raise self.rest
+        yield self.rest
 
 
 @dataclass(frozen=True)

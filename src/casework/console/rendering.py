@@ -39,8 +39,12 @@ def render(request: Request, template: str, /, **values: Any) -> str:
 
 
 def said(error: CaseworkError) -> str:
+    return _without_command(str(error))
+
+
+def _without_command(text: str) -> str:
     """People here have no terminal, so a sentence that only points to a command is left out."""
-    return re.sub(r"(?<=[.?]) `casework [^`]*`[^.]*\.$", "", str(error))
+    return re.sub(r"(?<=[.?]) (See |Use )?`casework [^`]*`[^.]*\.$", "", text)
 
 
 def url(*segments: object, **query: object) -> str:
@@ -105,4 +109,5 @@ _TEMPLATES.filters |= {
     "number": "{:,}".format,
     "as_json": _as_json,
     "words": _words,
+    "without_command": _without_command,
 }

@@ -1,5 +1,6 @@
 """A conversation is a row of runs, one for each turn. A later turn sees only what the earlier ones released."""
 
+import secrets
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -8,6 +9,7 @@ from casework.orchestration import summaries
 from casework.store import chain
 from casework.store.entries import Opened
 from casework.store.journal import fold
+from casework.store.keys import OrganizationKeys
 from casework.store.store import Row, Store
 from casework.store.tables import entries, streams
 from casework.values import JsonObject
@@ -22,6 +24,20 @@ class Turn:
     def answer(self) -> str | None:
         step = self.summary["steps"].get(summaries.ANSWER, {})
         return step["summary"] if step.get("status") in ("completed", "blocked") else None
+
+
+def new(keys: OrganizationKeys, user: str) -> str:
+    """Its id begins with a keyed hash of its person's name, so that the index on ids finds a person's own."""
+    return _mark(keys, user) + secrets.token_hex(7)
+
+
+def begun_by(keys: OrganizationKeys, user: str) -> sa.ColumnElement[bool]:
+    """Two people can share a hash, so the first entry has the last word."""
+    return streams.c.conversation.between(_mark(keys, user), _mark(keys, user) + "z")
+
+
+def _mark(keys: OrganizationKeys, user: str) -> str:
+    return "conversation_" + keys.name(f"conversations of {user}".encode(errors="replace"))[:8]
 
 
 def turns(connection: sa.Connection, store: Store, organization: str, conversation: str) -> list[Turn]:

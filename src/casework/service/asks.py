@@ -19,7 +19,7 @@ from casework.service.deployment import Deployment
 from casework.service.finding import find_run
 from casework.store.entries import Opened, Options
 from casework.store.journal import Journal, NewStream
-from casework.store.store import Stream, new_id
+from casework.store.store import Stream
 from casework.tools.workspace import is_input
 from casework.values import JsonObject, plain
 
@@ -86,7 +86,8 @@ async def start(
             return earlier
         raise
     text = _task(question) if isinstance(question, str) else ""
-    what = {"agent": agent, "task": text, "conversation": conversation or new_id("conversation")}
+    keys = await deployment.store.db.read(partial(deployment.store.keys, organization=acting.organization))
+    what = {"agent": agent, "task": text, "conversation": conversation or conversations.new(keys, acting.user.name)}
     new, opened = await runs.begin(deployment, acting, release, Options(model=model), script, editing=editing, **what)
     await _attach(new, last, files)
     if not isinstance(question, str):  # last, since it costs money

@@ -1,0 +1,103 @@
+"""Chat: a person's own conversations with the organization's agents."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from starlette.responses import Response
+
+from casework.api.receiving import download, receiving
+from casework.console.visits import TAKES_FILES, Sent, Visit, Visitor
+from casework.errors import NotFound, UsageError
+from casework.service import asks, chats, runs, voice
+from casework.values import JsonObject
+
+router = APIRouter(prefix="/chat")
+
+LISTED = 30
+Page = Annotated[int, Query(ge=1, le=10**6)]
+
+
+@router.get("")
+async def begin(visit: Visit, agent: str = "", text: str = "") -> Response:
+    """A link can choose the agent and fill in the message. Only the person can send it."""
+    agents = await visit.call(chats.agents)
+    if agent and agent not in agents:
+        raise NotFound(f"No agent named '{agent}' is published.")
+    chosen = agent or (next(iter(agents)) if len(agents) == 1 else None)
+    return visit.show("chat/page.html", agents=agents, agent=chosen, thread=None, text=text, **await _own(visit))
+
+
+@router.get("/conversations")
+async def earlier(visit: Visit, page: Page = 1, current: str = "") -> Response:
+    return visit.show("chat/conversations.html", current=current, **await _own(visit, page))
+
+
+@router.get("/{conversation}")
+async def go_on(visit: Visit, conversation: str) -> Response:
+    thread, agents = await visit.call(chats.show, conversation), await visit.call(chats.agents)
+    return visit.show(
+        "chat/page.html", agents=agents, agent=thread["agent"], thread=thread, text="", **await _own(visit)
+    )
+
+
+@router.post("", **TAKES_FILES)
+async def send(visit: Visit) -> Response:
+    visit.acting.require("work")
+    async with visit.files("files", "audio") as sent:
+        return await take_turn(visit, sent)
+
+
+async def take_turn(visit: Visitor, sent: Sent, **more: Any) -> Response:
+    """Answers the composer's form with the turn that it starts. `more` is for the use case."""
+    agent, text = sent.fields.get("agent", ""), sent.fields.get("text", "").replace("\r\n", "\n").strip()
+    more |= {"conversation": sent.fields.get("conversation") or None, "files": sent.paths["files"], "stream": True}
+    if recordings := sent.paths["audio"]:
+        run = await visit.call(voice.ask, agent, recordings[0], **more)
+    elif text:
+        run = await visit.call(asks.ask, agent, text, **more)
+    else:
+        raise UsageError("Write a message first.")
+    return await _turn(visit, run)
+
+
+@router.get("/turns/{run}")
+async def watch(visit: Visit, run: str, stage: str = "") -> Response:
+    """What moves within a turn, or the whole turn once it has left the stage that the page shows."""
+    now = await visit.call(chats.glance, run)
+    return visit.show("chat/now.html", now=now) if now["stage"] == stage else await _replaced(visit, run)
+
+
+@router.post("/turns/{run}/stop")
+async def stop(visit: Visit, run: str) -> Response:
+    await visit.call(chats.glance, run)  # only one's own
+    return await _replaced(visit, await visit.call(runs.cancel, run))
+
+
+@router.post("/turns/{run}/retry")
+async def retry(visit: Visit, run: str) -> Response:
+    """Also carries on a turn that paused for a key or a cap."""
+    await visit.call(chats.glance, run)
+    return await _replaced(visit, await visit.call(runs.retry, run))
+
+
+@router.post("/turns/{run}/speech")
+async def speech(visit: Visit, run: str) -> Response:
+    async with receiving({}) as scratch:
+        await visit.call(voice.speak, run, file := scratch.folder / "answer.wav")
+        return download(file, "audio/wav")
+
+
+async def _own(visit: Visitor, page: int = 1) -> JsonObject:
+    found = await visit.call(chats.list_own, LISTED + 1, (page - 1) * LISTED)
+    return {"conversations": found[:LISTED], "next_page": page + 1 if len(found) > LISTED else None}
+
+
+async def _turn(visit: Visitor, run: str) -> Response:
+    turn = await visit.call(chats.show_turn, run)
+    return visit.show("chat/turn.html", turn=turn, about=(await visit.call(chats.agents)).get(turn["agent"]))
+
+
+async def _replaced(visit: Visitor, run: str) -> Response:
+    response = await _turn(visit, run)
+    response.headers.update({"HX-Retarget": "closest .turn", "HX-Reswap": "outerHTML"})
+    return response

@@ -1,0 +1,194 @@
+"""A person's own conversations, as a chat shows them. Nothing here holds a draft, or a check's reason."""
+
+import sqlalchemy as sa
+
+from casework.errors import NotFound
+from casework.orchestration import conversations, summaries
+from casework.orchestration.scheduler import ENDED, halted
+from casework.service import project, views
+from casework.service.access import Acting, needs, paged
+from casework.service.deployment import Deployment
+from casework.service.finding import cases_of, find_run
+from casework.store import audit
+from casework.store.entries import Receipt
+from casework.store.journal import Journal
+from casework.store.state import State
+from casework.store.store import Row, Store
+from casework.store.tables import streams
+from casework.tools.workspace import is_input
+from casework.values import JsonObject, plain
+
+TURNS_SHOWN = 100
+CHILDREN_SHOWN = 10
+TITLE = 120
+
+
+@needs("work")
+async def agents(deployment: Deployment, acting: Acting) -> dict[str, JsonObject]:
+    """Whom a person can ask, by name."""
+    if await deployment.store.current_digest(acting.organization) is None:
+        return {}
+    release = await deployment.store.current_release(acting.organization)
+    return {
+        name: {
+            "description": card.description,
+            "voice": card.voice is not None,
+            "checked": "answer" in project.checks_of(release, name),
+        }
+        for name, card in sorted(release.cards.items())
+    }
+
+
+@needs("work")
+async def list_own(deployment: Deployment, acting: Acting, limit: int = 30, offset: int = 0) -> list[JsonObject]:
+    """The one with the latest turn comes first. Its title is the beginning of the person's first question."""
+    store = deployment.store
+
+    def read(connection: sa.Connection) -> list[JsonObject]:
+        own = conversations.begun_by(store.keys(connection, acting.organization), acting.user.name)
+        turns = streams.select().filter_by(organization=acting.organization).where(streams.c.key.is_not(None))
+        latest = sa.func.max(streams.c.created_at)
+        query = turns.with_only_columns(streams.c.conversation, latest).where(own).group_by(streams.c.conversation)
+        found = []
+        for name, at in connection.execute(paged(query.order_by(latest.desc()), limit, offset)).all():
+            first = connection.execute(turns.filter_by(conversation=name).order_by(streams.c.created_at).limit(1)).one()
+            opened = conversations.opening(connection, store, first)
+            if opened.user.name == acting.user.name:
+                title = " ".join(opened.task.split())[:TITLE]
+                found.append({"id": name, "agent": opened.agent, "title": title, "at": views.timestamp(at)})
+        return found
+
+    return await store.db.read(read)
+
+
+@needs("work")
+async def show(deployment: Deployment, acting: Acting, conversation: str) -> JsonObject:
+    """Its agent, its latest turns, and how many came before those."""
+    store = deployment.store
+
+    def read(connection: sa.Connection) -> JsonObject:
+        rows = connection.execute(_turns(acting, conversation).order_by(streams.c.created_at)).all()
+        if not rows or (opened := conversations.opening(connection, store, rows[-1])).user.name != acting.user.name:
+            raise NotFound("You have no conversation at this address.")
+        turns = [_turn(connection, store, acting, row) for row in rows[-TURNS_SHOWN:]]
+        return {"id": conversation, "agent": opened.agent, "turns": turns, "earlier": len(rows) - len(turns)}
+
+    shown = await store.db.read(read)
+    await _note(store, acting, shown["turns"])
+    return shown
+
+
+@needs("work")
+async def show_turn(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
+    store = deployment.store
+    turn = await store.db.read(
+        lambda connection: _turn(connection, store, acting, _own(connection, store, acting, run))
+    )
+    await _note(store, acting, [turn])
+    return turn
+
+
+@needs("work")
+async def glance(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
+    """What changes from moment to moment. The rest of a turn changes only when its `stage` does."""
+    store = deployment.store
+    now = await store.db.read(lambda connection: _now(connection, _own(connection, store, acting, run)))
+    return now | {"so_far": plain(await deployment.runtime.previews.text(run))}
+
+
+async def _note(store: Store, acting: Acting, turns: list[JsonObject]) -> None:
+    """As in `looking`, but in one transaction."""
+
+    def work(connection: sa.Connection) -> None:
+        for run in (turn["run"] for turn in turns):
+            audit.record(connection, store, acting.organization, acting.user.name, "view", run=run, stream=run)
+
+    await store.db.write(work)
+
+
+def _turns(acting: Acting, conversation: str) -> sa.Select[*tuple[object, ...]]:
+    query = streams.select().filter_by(organization=acting.organization, conversation=conversation)
+    return query.where(streams.c.status != "staged")
+
+
+def _own(connection: sa.Connection, store: Store, acting: Acting, run: str) -> Row:
+    row = find_run(connection, acting, run)
+    if not row.conversation or conversations.opening(connection, store, row).user.name != acting.user.name:
+        raise NotFound(f"{row.id} is no turn of a conversation of yours.")
+    return row
+
+
+def _now(connection: sa.Connection, row: Row) -> JsonObject:
+    halt = halted(connection, row.root)
+    started = streams.select().filter_by(parent=row.id, kind="run").where(streams.c.status != "staged")
+    children = connection.execute(started.order_by(streams.c.created_at.desc()).limit(CHILDREN_SHOWN)).all()
+    active = any(child.status not in ENDED for child in children)
+    return {
+        "stage": f"{row.status}-{row.updated_at:.6f}-{bool(halt):d}{active:d}",
+        "live": row.status not in ENDED or active,
+        "children": [views.heading(child, halt) | _counts(connection, child) for child in reversed(children)],
+    }
+
+
+def _counts(connection: sa.Connection, run: Row) -> JsonObject:
+    query = sa.select(streams.c.status, sa.func.count()).where(cases_of(run.id)).group_by(streams.c.status)
+    counts = dict[str, int]()
+    for status, count in connection.execute(query.order_by(streams.c.status)):
+        public = summaries.public_status(status)
+        counts[public] = counts.get(public, 0) + count
+    return {"cases": counts}
+
+
+def _turn(connection: sa.Connection, store: Store, acting: Acting, row: Row) -> JsonObject:
+    summary = summaries.unseal(connection, store, row)
+    state, halt = Journal.read(connection, store, store.stream(connection, row)).state, halted(connection, row.root)
+    answer, status = conversations.Turn(row, summary).answer, summaries.public_status(row.status, halt)
+    step = state.steps.get(summaries.ANSWER)
+    return {
+        **_now(connection, row),
+        "so_far": "",
+        "run": row.id,
+        "conversation": row.conversation,
+        "agent": state.opened.agent,
+        "at": views.timestamp(row.created_at),
+        "question": state.opened.task,
+        "files": _attached(connection, store, acting, row, state),
+        "status": "answered" if status == "completed" else status,
+        "reason": ("halted" if halt else row.reason) if row.status not in ENDED else None,
+        "waiting": halt or summary.get("detail"),
+        "error": summary.get("error"),
+        "answer": answer,
+        "refused": summary.get("refused", False),
+        "checking": bool(step and step.checked),
+        "output": summary["steps"].get(summaries.ANSWER, {}).get("output"),
+        **(_evidence(state) if answer and step and step.completed else {"checks": [], "pages": [], "receipts": []}),
+    }
+
+
+def _attached(connection: sa.Connection, store: Store, acting: Acting, row: Row, state: State) -> list[str]:
+    """A turn holds the earlier turns' files too. One that has the same name and size is taken to be one of those."""
+    files = [file for file in state.opened.files if is_input(file.path)]
+    before = _turns(acting, row.conversation).where(streams.c.created_at < row.created_at, streams.c.key.is_not(None))
+    last = connection.execute(before.order_by(streams.c.created_at.desc()).limit(1)).first() if files else None
+    earlier = {(file.path, file.size) for file in conversations.opening(connection, store, last).files} if last else ()
+    return [file.path for file in files if (file.path, file.size) not in earlier]
+
+
+def _evidence(state: State) -> JsonObject:
+    """Of a step that has released its answer. Checks that passed it with no receipt cited were shown every one."""
+    step = state.steps[summaries.ANSWER]
+    established = step.ended.handoff.established if step.ended else ()
+    sources = list(dict.fromkeys(source for statement in established for source in statement.sources))
+    cited = {source.receipt for source in sources if source.receipt}
+    receipts = [call.receipt for call in state.current_calls() if call.receipt and call.receipt.origin == "observed"]
+    return {
+        "checks": list(dict.fromkeys(each.check for each in step.verdicts if each.place == "draft" and each.passed)),
+        "pages": [source.model_dump(exclude={"receipt"}) for source in sources if source.file],
+        "receipts": [_receipt(each) for each in receipts if each.id in cited or (step.drafts and not sources)],
+    }
+
+
+def _receipt(receipt: Receipt) -> JsonObject:
+    found = receipt.data if receipt.tool == "cases.get" and isinstance(receipt.data, dict) else {}
+    case = {name: found[name] for name in ("run", "case")} if {"run", "case"} <= found.keys() else None
+    return {"tool": receipt.tool, "args": receipt.args, "outcome": receipt.outcome, "case": case}
