@@ -44,7 +44,7 @@ def said(error: CaseworkError) -> str:
 
 def _without_command(text: str) -> str:
     """People here have no terminal, so a sentence that only points to a command is left out."""
-    return re.sub(r"(?<=[.?]) (See |Use )?`casework [^`]*`[^.]*\.$", "", text)
+    return re.sub(r"(?<=[.?]) (See |Use )?`casework [^`]*`[^.]*\.?$", "", text)
 
 
 def url(*segments: object, **query: object) -> str:

@@ -19,7 +19,7 @@ from casework.errors import SetupError, StoreError, Tampered
 from casework.governance import approvals, budgets
 from casework.governance.calls import orphaned
 from casework.governance.policy import Actor
-from casework.orchestration import conversations, leases, summaries
+from casework.orchestration import conversations, leases, step_counts, summaries
 from casework.orchestration.cases import cases_source
 from casework.orchestration.delegation import Delegation
 from casework.orchestration.frames import Frames
@@ -236,6 +236,7 @@ class LegRunner:
             )
             status = "waiting" if result.reason in WAITING else "paused"
             values = {"status": status, "reason": result.reason, "wake_at": result.until, "outcome": None}
+        values["steps"] = step_counts.label(stream.keys, state.opened.step, summary["steps"])
         unanswered = isinstance(result, Ended) and any(
             approval.status == "pending" for approval in state.approvals.values()
         )

@@ -1,11 +1,16 @@
 """Putting on record that someone looked at a run's or a case's content."""
 
+import hmac
+import time
+
 import sqlalchemy as sa
 
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_case, find_run
 from casework.store import audit
+
+LOOK_SECONDS = 600
 
 
 @needs("view")
@@ -27,3 +32,17 @@ async def note(
         return str(row.run)
 
     return await store.db.write(work)
+
+
+@needs("view")
+async def keep(deployment: Deployment, acting: Acting, run: str, look: str) -> tuple[str, str]:
+    """`note` for a page that renews itself. Gives the run's id, and a proof that this person's look is on record.
+
+    With that proof as `look`, the same look goes on, and is recorded again only every ten minutes.
+    """
+    store, period = deployment.store, int(time.time() // LOOK_SECONDS)
+    run, keys = await store.db.read(lambda c: (find_run(c, acting, run).id, store.keys(c, acting.organization)))
+    proof = keys.mac("look", acting.user.name, run, period)[:16].hex()
+    if not hmac.compare_digest(proof.encode(), look.encode(errors="replace")):
+        await note(deployment, acting, run)
+    return run, proof

@@ -3,6 +3,8 @@
 Names are prefixed because on SQLite DBOS keeps its own tables, one of them `streams`, in the same file.
 """
 
+import time
+
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
@@ -58,7 +60,9 @@ streams = sa.Table(
     sa.Column("summary", sa.LargeBinary),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("updated_at", sa.Double, nullable=False),
+    sa.Column("steps", sa.LargeBinary),  # a case's steps' statuses when it last stopped, as a label
     sa.Index("streams_by_fanout", "fanout", "status", "position"),
+    sa.Index("streams_for_counts", "fanout", "status", "reason", "outcome", "steps", "position"),
     sa.Index("streams_by_status", "status", "organization"),
     sa.Index("streams_by_root", "root", "status"),
     sa.Index("streams_by_parent", "parent", "position"),
@@ -145,7 +149,9 @@ charges = sa.Table(
     sa.Column("subjects", sa.Text, nullable=False),
     sa.Column("micro_usd", sa.BigInteger),  # null when the model has no price
     sa.Column("tokens", sa.BigInteger, nullable=False),
-    sa.Index("charges_by_root", "root"),
+    sa.Column("day", sa.Text, default=lambda: time.strftime("%Y-%m-%d", time.gmtime())),  # null before migration 0003
+    sa.Index("charges_by_month", "organization", "month"),
+    sa.Index("charges_by_root", "root", "id", "micro_usd", "tokens"),  # sums a run alone, and grows at its end
     sa.Index("charges_by_home", "home"),
 )
 

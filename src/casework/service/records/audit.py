@@ -102,6 +102,7 @@ def _examine(connection: sa.Connection, store: Store, row: Row) -> _Examined:
     with found.noting():
         name = secrets.unlabel(row.name)
         secrets.unlabel(row.outcome)
+        secrets.unlabel(row.steps)
     with found.noting():
         for stored in chain.verified(connection, secrets, row.organization, row.id):
             found.counts["entries"], last = stored.seq, stored.kind

@@ -262,7 +262,7 @@ def _destroy(connection: sa.Connection, store: Store, acting: Acting, rows: dict
         outside = sa.select(blobs.c.id).where(blobs.c.stream.in_(some), blobs.c.body.is_(None)).limit(1)
         if store.objects is None and connection.scalar(outside):
             raise SetupError("Some of this content is in a blob store. Set CASEWORK_BLOB_URL, and purge again.")
-        cleared = dict.fromkeys(("key", "name", "outcome", "summary", "wake_at"))
+        cleared = dict.fromkeys(("key", "name", "outcome", "steps", "summary", "wake_at"))
         connection.execute(streams.update().where(streams.c.id.in_(some)).values(cleared))
         # A case that never started leaves its fan-out, so that a retry of its run does not wait for it.
         connection.execute(

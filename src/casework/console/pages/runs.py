@@ -1,0 +1,162 @@
+"""The list of runs, starting one, and following it."""
+
+import math
+import re
+import secrets
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Header, Query
+from starlette.responses import Response
+
+from casework.api.receiving import download
+from casework.console import starting
+from casework.console.rendering import url
+from casework.console.visits import TAKES_FILES, Visit
+from casework.documents import manifests
+from casework.errors import NotFound, UsageError, unknown
+from casework.service import batches, runs
+from casework.service.records import exports
+from casework.service.repeats import Once
+from casework.values import canonical
+
+RUNS_A_PAGE = 25
+CASES_A_PAGE = 50
+
+Page = Annotated[int, Query(ge=1, le=1_000_000)]
+
+router = APIRouter()
+
+
+def _pace(began: float, *, working: bool) -> int:
+    """Seconds until a page renews itself. Watching may take a thirtieth of the server's time, and no more."""
+    return min(60, max(2 if working else 5, math.ceil(30 * (time.monotonic() - began))))
+
+
+@router.get("/runs")
+async def list_runs(
+    visit: Visit, kind: batches.Kind = "workflows", status: str = "", workflow: str = "", root: str = "", page: Page = 1
+) -> Response:
+    began, offset = time.monotonic(), (page - 1) * RUNS_A_PAGE
+    found = await visit.call(
+        batches.list_runs, kind, status=status, workflow=workflow, root=root, limit=RUNS_A_PAGE + 1, offset=offset
+    )
+    statuses = {run.status for run in found}
+    return visit.show(
+        "runs/list.html",
+        runs=found[:RUNS_A_PAGE],
+        more=len(found) > RUNS_A_PAGE,
+        workflows=await visit.call(batches.startable),
+        pace=_pace(began, working=False) if statuses & {"running", "paused"} else None,
+        kind=kind,
+        status=status,
+        workflow=workflow,
+        root=root,
+        page=page,
+    )
+
+
+@router.get("/runs/new")
+async def new_run(visit: Visit, workflow: str = "") -> Response:
+    visit.acting.require("work")
+    offered = await visit.call(batches.startable)
+    if not workflow and len(offered) != 1:
+        return visit.show("runs/choose.html", workflows=offered)
+    name = workflow or next(iter(offered))
+    if name not in offered:
+        raise NotFound(f"There is {unknown('workflow', name, offered)}")
+    return visit.show(
+        "runs/new.html",
+        name=name,
+        chosen=offered[name],
+        alone=len(offered) == 1,
+        key=secrets.token_hex(16),
+        as_typed=starting.as_typed,
+        suffixes=sorted(manifests.SUFFIXES),
+    )
+
+
+@router.post("/runs/new", **TAKES_FILES)
+async def start_run(visit: Visit) -> Response:
+    visit.acting.require("work")
+    async with visit.files("source") as sent:
+        fields, offered = sent.fields, await visit.call(batches.startable)
+        name, limit = fields.get("workflow", ""), fields.get("limit", "").strip()
+        if name not in offered:
+            raise UsageError(f"There is {unknown('workflow', name, offered)}")
+        if not re.fullmatch(r"[0-9]{0,9}", limit):
+            raise UsageError("'Only the first' takes a whole number of cases.")
+        chosen = offered[name]
+        # What was asked is part of the key: the same form, once it is changed, asks for another run.
+        asked = canonical([sent.digest, sorted(fields.multi_items())]).decode()
+        run = await visit.call(
+            runs.start,
+            name,
+            source=starting.source_of(sent.paths["source"], fields.get("manifest", ""), takes_cases=chosen.takes_cases),
+            params=starting.params_of(chosen.workflow.params, fields),
+            dry_run="dry_run" in fields,
+            limit=int(limit) if limit else None,
+            once=Once(visit.acting, asked, b"") if fields.get("key") else None,
+        )
+    return visit.done("The run has started.", to=url("runs", run))
+
+
+@router.get("/runs/{run}")
+async def show_run(
+    visit: Visit,
+    run: str,
+    step: str = "",
+    status: str = "",
+    outcome: str = "",
+    page: Page = 1,
+    x_look: Annotated[str, Header()] = "",
+) -> Response:
+    began, choice = time.monotonic(), batches.Choice(step, status, outcome, CASES_A_PAGE, (page - 1) * CASES_A_PAGE)
+    shown = await visit.call(batches.overview, run, choice, x_look)
+    # A cancelled run's calls in flight, and a child that it did not wait for, can outlast it.
+    working = "running" in (shown.run.status, *shown.run.cases, *(child.status for child in shown.children))
+    return visit.show(
+        "runs/run.html",
+        shown=shown,
+        run=shown.run,
+        choice=choice,
+        page=page,
+        workflows=await visit.call(batches.pinned, shown.opened.release) if shown.opened else {},
+        pace=_pace(began, working=working) if working or shown.run.status == "paused" else None,
+    )
+
+
+@router.post("/runs/{run}/find")
+async def find_case(
+    visit: Visit, run: str, case: Annotated[str, Form()] = "", step: Annotated[str, Form()] = ""
+) -> Response:
+    """A POST, so that the case's id is in no address, history or log."""
+    return visit.done(to=url("runs", run, "cases", await visit.call(batches.locate, run, case, step)))
+
+
+@router.post("/runs/{run}/retry")
+async def retry(visit: Visit, run: str) -> Response:
+    await visit.call(runs.retry, run)
+    return visit.done("What failed is being tried again.")
+
+
+@router.post("/runs/{run}/resume")
+async def resume(visit: Visit, run: str) -> Response:
+    await visit.call(runs.resume, run)
+    return visit.done("The run was resumed.")
+
+
+@router.post("/runs/{run}/cancel")
+async def cancel(visit: Visit, run: str) -> Response:
+    await visit.call(runs.cancel, run)
+    return visit.done("The run was cancelled.")
+
+
+@router.get("/runs/{run}/export")
+async def export(visit: Visit, run: str, format: Literal["csv", "xlsx", "jsonl"] = "csv") -> Response:
+    with tempfile.TemporaryDirectory(prefix="casework-export-") as folder:
+        file = Path(folder, f"cases.{format}")
+        exported = await visit.call(exports.export, run, file)
+        return download(file.rename(file.with_stem(exported["run"])))

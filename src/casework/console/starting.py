@@ -1,0 +1,53 @@
+"""The form that starts a run: its files as one input, and its fields as parameters."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from casework.definitions.workflow import Param
+from casework.documents import names
+from casework.errors import InputError
+from casework.values import Json, JsonObject, dumps
+
+
+def source_of(chosen: Sequence[Path], manifest: str, *, takes_cases: bool) -> Path | None:
+    """One folder or zip is the batch. Anything else makes one folder together, unless a manifest among it is named."""
+    chosen = [path for path in chosen if not names.is_litter(path.name)]
+    if not chosen:
+        if takes_cases:
+            raise InputError("Choose the cases first: a folder, a zip, several files, or a manifest with its files.")
+        return None
+    home = chosen[0].parent
+    if second := next((path for path in chosen if path.parent != home), None):
+        raise InputError(f"'{second.name}' was sent twice. Rename one, or take it out.")
+    if manifest and takes_cases:
+        parts = [names.printable(part) for part in names.split(manifest)]
+        candidates = [*chosen, *(chosen[0].iterdir() if chosen[0].is_dir() else ())]
+        if found := next((path for path in candidates if list(path.relative_to(home).parts) == parts), None):
+            return found
+        raise InputError(f"The manifest '{names.printable(manifest)[:200]}' is not among the files.")
+    return chosen[0] if len(chosen) == 1 else home.rename(home.with_name("The upload"))  # errors say its name
+
+
+def params_of(declared: Mapping[str, Param], fields: Mapping[str, str]) -> JsonObject:
+    """A field that is left empty takes its default, unless it is text or a list, which can be empty."""
+    given: JsonObject = {}
+    for name, param in declared.items():
+        text = fields.get(f"param.{name}")
+        may_be_empty = param.type in ("string", "array") and param.default is not None
+        if text is None or not (text.strip() or may_be_empty):
+            continue
+        text = text.replace("\r\n", "\n")
+        lines = param.type == "array" and not text.lstrip().startswith("[")
+        given[name] = [line.strip() for line in text.split("\n") if line.strip()] if lines else text
+    return given
+
+
+def as_typed(value: Json) -> str:
+    """A default as a person would type it."""
+    if isinstance(value, list) and all(isinstance(each, str) and _is_line(each) for each in value):
+        return "\n".join(value)
+    return "" if value is None else value if isinstance(value, str) else dumps(value)
+
+
+def _is_line(text: str) -> bool:
+    return text == text.strip() and text.isprintable() and text[:1] not in ("", "[")

@@ -1,0 +1,113 @@
+"""Uploading a batch and watching it, in a browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from casework.service import views
+from casework.testing import Project
+from support.batches import NEW, batch_desk, zipped
+from support.console import MARKUP, assert_accessible
+from support.served import Served
+
+DROP = """files => {
+  const dataTransfer = new DataTransfer();
+  for (const [name, text] of files) dataTransfer.items.add(new File([text], name));
+  document.querySelector("h1").dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+@pytest.fixture(scope="module")
+def desk(tmp_path_factory):
+    desk = batch_desk(Project(tmp_path_factory.mktemp("runs") / "project"))
+    desk.project.workflow("other", {"id": "say", "agent": "reporter"})
+    return desk
+
+
+@pytest.fixture(scope="module")
+def server(desk):
+    with Served(desk.project) as server:
+        yield server
+
+
+def started(page):
+    page.get_by_role("button", name="Start the run").click()
+    page.wait_for_url("**/runs/run_*")
+    return page.locator("#cases tbody th")
+
+
+def test_a_folder_is_uploaded_and_watched_to_its_end_without_disturbing_typing(server, desk, browser):
+    for case in "1", "9", "slow", MARKUP:
+        desk.project.write(f"uploaded/{case}/note.txt", "A note.")
+    page = browser.open(server, "reviewer", NEW)
+    assert_accessible(page)
+    page.get_by_role("link", name="Choose batch").click()
+    page.get_by_label("Choose a folder").set_input_files(desk.project.folder / "uploaded")
+    expect(page.locator("#chosen-summary")).to_contain_text("4 cases · 4 files")
+    expect(page.locator("#chosen")).to_contain_text(MARKUP)
+    assert_accessible(page)
+
+    expect(started(page)).to_have_text(["1", "9", MARKUP, "slow"])
+    expect(page.locator("#progress")).to_contain_text("3 of 4")
+    expect(page.locator("#outcomes")).to_contain_text(MARKUP)
+    assert_accessible(page)
+    page.keyboard.type("/sl")
+    desk.project.write("tools/go", "")
+    expect(page.locator("[data-run-status]")).to_have_text("partial")
+    page.keyboard.type("ow")
+
+    expect(page.get_by_role("searchbox")).to_have_value("slow")
+    expect(page.locator("[hx-trigger^=every]")).to_have_count(0)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export").click()
+        page.get_by_role("link", name="CSV").click()
+    assert "slow" in download.value.path().read_text()
+    page.goto("/console/runs")
+    assert_accessible(page)
+
+
+def test_a_damaged_zip_loses_nothing_and_a_double_click_starts_one_run_that_is_cancelled(server, browser):
+    page, before = browser.open(server, "reviewer", f"{NEW}?workflow=batch"), len(server.call(views.list_runs))
+    page.get_by_label("Only the first").fill("2")
+    page.get_by_label("Choose files").set_input_files({"name": "a.zip", "mimeType": "", "buffer": b"no zip"})
+    page.get_by_role("button", name="Start the run").click()
+    expect(page.get_by_role("alert")).to_contain_text("a.zip: the zip is damaged")
+    page.get_by_role("button", name="Remove a.zip").click()
+    page.get_by_label("Choose files").set_input_files({"name": "b.zip", "mimeType": "", "buffer": zipped(1, 37, 50)})
+
+    page.get_by_role("button", name="Start the run").dblclick()
+
+    expect(page.locator("#cases tbody th")).to_have_text(["1", "37"])
+    assert len(server.call(views.list_runs)) == before + 1
+    page.get_by_role("button", name="Cancel", exact=True).click()
+    with page.expect_response(page.url):  # the dialog stays open while the page renews itself
+        assert_accessible(page)
+    page.get_by_role("button", name="Cancel the run").click()
+    expect(page.locator("[data-run-status]")).to_have_text("cancelled")
+
+
+def test_a_dropped_manifest_names_the_cases_and_markup_in_an_error_stays_text(server, browser):
+    page = browser.open(server, "reviewer", f"{NEW}?workflow=batch")
+    page.evaluate(DROP, [["scan.txt", "One."], ["scan.txt", "Another."]])
+    expect(page.locator("#chosen .text")).to_have_text(["scan (2).txt", "scan.txt"])
+    page.evaluate(DROP, [["list.csv", f"id,files\nA,scan.txt\nB,{MARKUP}\n"]])
+    expect(page.locator("#chosen-summary")).to_contain_text("A case for each row of list.csv")
+
+    expect(started(page)).to_have_text(["A", "B"])
+    expect(page.locator("#cases")).to_contain_text(f"{MARKUP}: there is no such file")
+
+
+def test_a_dropped_folder_is_read_whole_with_its_empty_subfolders(server, browser, tmp_path):
+    for name in "none", "many":
+        (tmp_path / name).mkdir()
+    for number in range(101):
+        (tmp_path / "many" / f"{number}.txt").write_text("A note.")
+    page = browser.open(server, "reviewer", f"{NEW}?workflow=batch")
+
+    session, data = page.context.new_cdp_session(page), {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    for kind in "dragEnter", "dragOver", "drop":
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 500, "y": 250, "data": data})
+
+    expect(page.locator("#chosen-summary")).to_have_text(re.compile("2 cases · 101 files"))
+    expect(started(page)).to_have_text(["many", "none"])
