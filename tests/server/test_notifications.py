@@ -11,6 +11,7 @@ from casework.errors import CaseworkError, SetupError
 from casework.service import inbox, runs, views
 from casework.service.automation import notifications, notifier
 from support import stored
+from support.console import Visitor
 from support.desk import eventually
 from support.hooks import declared, serving, standing
 from support.http_server import HANG, HttpServer, Reply
@@ -47,7 +48,8 @@ def test_a_batch_makes_a_few_messages_with_links_and_no_case_content(project, ou
         assert len(outside.requests) <= 2 and {request.path for request in outside.requests} == {"/leads"}
         assert not any(b"PRIVATE" in request.body for request in outside.requests)
         link = re.search(r"http\S+", outside.requests[0].json["message"])[0]
-        assert server.http("reviewer").get(link).json()["case"].startswith("PRIVATE-")
+        assert server.http().get(link).headers["location"].startswith("/console/signin")
+        assert "Pay PRIVATE-TASK for PRIVATE-" in Visitor(server, "reviewer").read(link)
 
 
 def test_a_failed_message_survives_a_restart_and_one_worker_sends_it(project, outside, either_database):

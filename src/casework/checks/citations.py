@@ -44,9 +44,30 @@ async def _problem(source: Source, workspace: Workspace) -> str | None:
 
 def quoted(quote: str, page: str) -> bool:
     """Forgives case, white space and hyphenation. Its ends must be whole: 100 is not in 1,000, nor paid in unpaid."""
+    return _match(quote, page) is not None
+
+
+def located(quote: str, page: str) -> tuple[int, int] | None:
+    """Where the passage that `quoted` accepts begins and ends in the page's own text."""
+    if (match := _match(quote, page)) is None:
+        return None
+    # Only letters and digits come through `_words` unchanged in number, so they are what is counted.
+    places = [at for at, character in enumerate(page) for part in _folded(character) if part.isalnum()]
+    before, inside = (sum(map(str.isalnum, part)) for part in match)
+    if not (span := places[before : before + inside]):
+        return None
+    start, end, edges = span[0], span[-1] + 1, [at for at, part in enumerate(match[1]) if part.isalnum()]
+    leading, trailing = match[1][: edges[0]], match[1][edges[-1] + 1 :]
+    if _folded(page[max(start - len(leading), 0) : start]) == leading:
+        start -= len(leading)
+    return start, end + len(trailing) if _folded(page[end : end + len(trailing)]) == trailing else end
+
+
+def _match(quote: str, page: str) -> tuple[str, str] | None:
+    """What comes before the passage, and the passage, both as they are compared."""
     wanted, words = "".join(_words(quote)), _words(page)
     if not any(character.isalnum() for character in wanted):
-        return False
+        return None
     text, gaps = "".join(words), {0, *accumulate(map(len, words))}
 
     def whole(at: int) -> bool:  # scripts with no capitals often have no spaces either
@@ -55,10 +76,14 @@ def quoted(quote: str, page: str) -> bool:
     before = r"(?<!\d)(?<!\d[.,])(?<!-)" if wanted[0].isdigit() else ""
     after = r"(?![.,]?\d)" if wanted[-1].isdigit() else ""
     found = re.finditer(f"{before}(?={re.escape(wanted)}{after})", text)
-    return any(whole(match.start()) and whole(match.start() + len(wanted)) for match in found)
+    starts = (match.start() for match in found)
+    return next(((text[:at], wanted) for at in starts if whole(at) and whole(at + len(wanted))), None)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text.translate(_PUNCTUATION)).casefold()
 
 
 def _words(text: str) -> list[str]:
-    text = unicodedata.normalize("NFKC", text.translate(_PUNCTUATION)).casefold()
-    text = re.sub(r"(?<=[^\W\d])-\s*(?=[^\W\d])|(?<=\s)-(?=\s|[^\W\d])", "", text)
+    text = re.sub(r"(?<=[^\W\d])-\s*(?=[^\W\d])|(?<=\s)-(?=\s|[^\W\d])", "", _folded(text))
     return re.sub(r"(?<=\d)\s+(?=\d)", "|", text).split()

@@ -33,6 +33,11 @@ def case_around(connection: sa.Connection, row: Row) -> Row:
     return row
 
 
+def find_work(connection: sa.Connection, store: Store, acting: Acting, run: str, case: str | None) -> Row:
+    """A case, or with none the run itself."""
+    return find_run(connection, acting, run) if case is None else find_case(connection, store, acting, run, case)
+
+
 def find_case(connection: sa.Connection, store: Store, acting: Acting, run: str, case: str) -> Row:
     """By its id in the batch, or by its stream's. If two `for_each` steps have the case, the first one's."""
     found = find_run(connection, acting, run)

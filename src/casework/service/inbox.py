@@ -6,7 +6,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from casework.errors import NotFound, Tampered
+from casework.errors import Conflict, NotFound, Tampered
 from casework.governance import approvals, effects
 from casework.orchestration import summaries
 from casework.service.access import Acting, needs
@@ -15,8 +15,9 @@ from casework.service.finding import case_around
 from casework.service.views import timestamp
 from casework.store import audit, tables
 from casework.store.entries import ApprovalDecided, EffectResolved
+from casework.store.state import Approval
 from casework.store.store import Purged, Row, Store, Stream, stream_row
-from casework.values import JsonObject, plain
+from casework.values import JsonObject, canonical, plain
 
 
 async def _waiting(
@@ -54,19 +55,19 @@ async def list_approvals(
     deployment: Deployment, acting: Acting, limit: int | None = None, offset: int = 0
 ) -> list[JsonObject]:
     """The pending approvals, oldest first."""
-    return await _waiting(deployment.store, acting, tables.approvals, _pending(), _approval, limit, offset)
+    return await _waiting(deployment.store, acting, tables.approvals, pending(), _approval, limit, offset)
 
 
 @needs("view")
 async def show_approval(deployment: Deployment, acting: Acting, approval: str) -> JsonObject:
     """A pending approval."""
-    which = _pending() & (tables.approvals.c.id == approval)
+    which = pending() & (tables.approvals.c.id == approval)
     if found := await _waiting(deployment.store, acting, tables.approvals, which, _approval, 1, 0):
         return found[0]
     raise NotFound(f"No approval '{approval}' is pending. It may have been decided, or have expired.")
 
 
-def _pending() -> sa.ColumnElement[bool]:
+def pending() -> sa.ColumnElement[bool]:
     columns = tables.approvals.c
     return (columns.status == "pending") & (columns.expires_at.is_(None) | (columns.expires_at > time.time()))
 
@@ -77,8 +78,7 @@ def _approval(stream: Stream, row: Row) -> JsonObject:
     unmet = approval.unmet(asked.requirements)
     return {
         "tool": asked.tool,
-        # A checked step's arguments are part of its draft until it releases.
-        "args": {name: approval.args[name] for name in asked.bound} if asked.private else approval.args,
+        "args": shown_args(approval),
         "group": unmet[0].group,
         "step": asked.step,
         "task": asked.task or asked.description,
@@ -89,7 +89,18 @@ def _approval(stream: Stream, row: Row) -> JsonObject:
     }
 
 
-def _find(connection: sa.Connection, acting: Acting, table: sa.Table, name: str) -> Row:
+def shown_args(approval: Approval) -> JsonObject:
+    """A checked step's arguments are part of its draft until it releases."""
+    asked = approval.request
+    return {name: approval.args[name] for name in asked.bound} if asked.private else approval.args
+
+
+def version_of(stream: Stream, approval: Approval) -> str:
+    """Changes with the arguments, and says nothing about them."""
+    return stream.cipher.name(canonical([approval.request.id, approval.args]))
+
+
+def find(connection: sa.Connection, acting: Acting, table: sa.Table, name: str) -> Row:
     row = connection.execute(table.select().filter_by(organization=acting.organization, id=name)).first()
     if row is None:
         plural = table.name.removeprefix("casework_")
@@ -106,16 +117,20 @@ async def decide(
     *,
     args: JsonObject | None = None,
     reason: str | None = None,
+    seen: str | None = None,
 ) -> JsonObject:
     """Approve or reject. Gives `{id, status, run}`. The status is still `pending` if more people must approve."""
+    # `seen` is the version that the person was shown.
     store, scheduler = deployment.store, await deployment.scheduler()
     entry = ApprovalDecided(
         approval=approval, decision=decision, by=acting.user, args=plain(args), reason=plain(reason)
     )
 
     def work(connection: sa.Connection) -> JsonObject:
-        row = _find(connection, acting, tables.approvals, approval)
+        row = find(connection, acting, tables.approvals, approval)
         stream = store.stream_by_id(connection, row.stream)
+        if seen is not None and row.status == "pending" and seen != version_of(stream, approvals.unseal(stream, row)):
+            raise Conflict("Someone edited this after it was shown to you. Nothing was changed. Open it again.")
         decided = approvals.decide(connection, stream, row, entry, acting.user)
         scheduler.wake(connection, stream.id)
         scheduler.lift_halt(connection, stream.root)
@@ -145,7 +160,7 @@ async def resolve(deployment: Deployment, acting: Acting, effect: str, *, happen
     store, scheduler = deployment.store, await deployment.scheduler()
 
     def work(connection: sa.Connection) -> JsonObject:
-        row = _find(connection, acting, tables.effects, effect)
+        row = find(connection, acting, tables.effects, effect)
         owner = stream_row(connection, row.stream)
         stream = store.stream(connection, owner)
         resolved = EffectResolved(

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.service.finding import find_case, find_run
+from casework.service.finding import find_run, find_work
 from casework.store import audit
 
 LOOK_SECONDS = 600
@@ -27,7 +27,7 @@ async def note(
     store = deployment.store
 
     def work(connection: sa.Connection) -> str:
-        row = find_run(connection, acting, run) if case is None else find_case(connection, store, acting, run, case)
+        row = find_work(connection, store, acting, run, case)
         audit.record(connection, store, acting.organization, acting.user.name, action, run=row.run, stream=row.id)
         return str(row.run)
 

@@ -1,4 +1,4 @@
-// Keyboard shortcuts, light or dark, and times in the reader's own zone.
+// Keyboard shortcuts, light or dark, the inbox's count, and times in the reader's own zone.
 "use strict";
 
 (() => {
@@ -54,6 +54,18 @@
       link.href = address;
     }
   });
+
+  // Not through htmx, so that a session that has ended never takes a page away from under what is being typed.
+  async function showCount() {
+    const count = document.querySelector("[data-count]");
+    if (!count || document.hidden) return;
+    const text = await fetch(count.dataset.count, { redirect: "manual" }).then((got) => (got.ok ? got.text() : "")).catch(() => "");
+    count.textContent = text;
+  }
+  showCount();
+  setInterval(showCount, 15000);
+  document.addEventListener("visibilitychange", showCount);
+  document.addEventListener("htmx:after:swap", ({ detail }) => detail.ctx?.target?.id === "main" && showCount());
 
   const relative = new Intl.RelativeTimeFormat("en", { style: "short", numeric: "auto" });
   const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });

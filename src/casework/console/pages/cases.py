@@ -1,0 +1,120 @@
+"""A case's page, and the same view of a run's own journal."""
+
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Form, Query
+from starlette.responses import Response
+
+from casework.api.receiving import download
+from casework.console import story
+from casework.console.rendering import url
+from casework.console.visits import TAKES_FILES, Visit
+from casework.errors import UsageError
+from casework.service import cases, evidence, files
+from casework.service.records import audit_export, retention
+from casework.service.rehearsal import recording
+from casework.store.entries import Source
+
+EVENTS_ON_A_PAGE = 250
+
+Number = Annotated[int, Query(ge=1, lt=2**31)]
+Text = Annotated[str, Form()]
+
+RUN, CASE = "/runs/{run}", "/runs/{run}/cases/{case}"
+
+router = APIRouter()
+
+
+@router.get(CASE)
+@router.get(f"{RUN}/timeline")
+async def show_work(
+    visit: Visit, run: str, case: str | None = None, revision: Number | None = None, page: Number = 1, seen: str = ""
+) -> Response:
+    """The page polls with the version that it has `seen`, and content is read, and audited, only when that is old."""
+    if seen and "hx-request" in visit.request.headers and seen == await visit.call(evidence.version, run, case):
+        return Response(None, 204)
+    work = await visit.call(evidence.show, run, case)
+    if work["purged"] or work["damaged"]:
+        return visit.show("cases/gone.html", story=story, work=work)
+    revision = min(revision or work["revision"], work["revision"])
+    events = story.of_revision(work, revision)
+    return visit.show(
+        "cases/work.html",
+        story=story,
+        work=work,
+        revision=revision,
+        chapters=story.chapters(events[(page - 1) * EVENTS_ON_A_PAGE : page * EVENTS_ON_A_PAGE]),
+        page=page,
+        more=len(events) > page * EVENTS_ON_A_PAGE,
+        longest_reference=retention.MAX_REFERENCE,
+    )
+
+
+@router.get(f"{CASE}/file")
+@router.get(f"{RUN}/file")
+async def show_file(
+    visit: Visit, run: str, case: str | None = None, path: str = "", page: Number = 1, quote: str = "", cited: str = ""
+) -> Response:
+    source = cited or Source(file=path, page=page, quote=quote or None)
+    return visit.show("cases/file.html", story=story, **await visit.call(files.show_page, run, case, source))
+
+
+@router.get(f"{CASE}/picture")
+@router.get(f"{RUN}/picture")
+async def show_picture(visit: Visit, run: str, case: str | None = None, path: str = "", page: Number = 1) -> Response:
+    return Response(await visit.call(files.picture, run, case, path, page), media_type="image/png")
+
+
+@router.get(f"{CASE}/original")
+@router.get(f"{RUN}/original")
+async def download_original(visit: Visit, run: str, case: str | None = None, path: str = "") -> Response:
+    """Never with its own type, so that no browser runs a stranger's HTML or SVG as one of our pages."""
+    path, content = await visit.call(files.original, run, case, path)
+    disposition = f"attachment; filename*=UTF-8''{quote(PurePosixPath(path).name, errors='replace')}"
+    return Response(content, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
+
+
+@router.get(f"{CASE}/record")
+@router.get(f"{RUN}/record")
+async def download_record(visit: Visit, run: str, case: str | None = None) -> Response:
+    with TemporaryDirectory(prefix="casework-record-") as folder:
+        made = await visit.call(audit_export.export, run, case, to := Path(folder, "record.zip"))
+        return download(to.rename(to.with_stem(f"record-{made['heads'][0]['stream']}")), "application/zip")
+
+
+@router.post(f"{CASE}/files", **TAKES_FILES)
+async def add_files(visit: Visit, run: str, case: str) -> Response:
+    visit.acting.require("work")
+    async with visit.files("files") as sent:
+        if not sent.paths["files"]:
+            raise UsageError("Choose the files that arrived.")
+        run, added = await visit.call(cases.add_files, run, case, sent.paths["files"])
+    if not added:
+        raise UsageError("This case already holds exactly that, so nothing is reviewed again.")
+    notice = f"Added {len(added)} {'file' if len(added) == 1 else 'files'}. This case is being reviewed again."
+    return visit.done(notice, url("runs", run, "cases", case))
+
+
+@router.post(f"{CASE}/scenario")
+@router.post(f"{RUN}/scenario")
+async def save_scenario(visit: Visit, run: str, name: Text, case: str | None = None) -> Response:
+    saved = await visit.call(recording.draft, run, name.strip(), case=case)
+    return visit.show("cases/saved.html", story=story, saved=saved)
+
+
+@router.post(f"{CASE}/hold")
+@router.post(f"{RUN}/hold")
+async def hold(
+    visit: Visit, run: str, held: Annotated[bool, Form()], reference: Text = "", case: str | None = None
+) -> Response:
+    await visit.call(retention.hold, run, case, held=held, reference=reference.strip() or None)
+    return visit.done("The legal hold is in place." if held else "The legal hold is released.")
+
+
+@router.post(f"{CASE}/reveal")
+@router.post(f"{RUN}/reveal")
+async def reveal(visit: Visit, run: str, case: str | None = None) -> Response:
+    return visit.show("cases/revealed.html", story=story, revealed=await visit.call(cases.reveal, run, case))

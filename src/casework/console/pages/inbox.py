@@ -1,0 +1,212 @@
+"""The inbox: approvals and unknown effects, each beside its evidence."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Form, Query
+from starlette.responses import PlainTextResponse, Response
+
+from casework.console import arguments, story
+from casework.console.rendering import said, url
+from casework.console.visits import Visit
+from casework.errors import CaseworkError, Conflict, NotFound, UsageError
+from casework.service import deciding, inbox
+from casework.service.deciding import Key, Kind, Queue
+from casework.values import JsonObject, dumps
+
+PAGE = 50
+MAX_REASON = 2000
+MAX_IN_A_ROW = 800
+"""Characters of arguments. A row shows all of them or cannot be chosen, so nobody approves what they were not shown."""
+
+Decision = Annotated[Literal["approve", "reject"], Form()]
+Text = Annotated[str, Form()]
+
+router = APIRouter(prefix="/inbox")
+
+
+@dataclass(frozen=True)
+class View:
+    """Which part of the inbox a person is working through. Every link in it carries this along."""
+
+    run: str = ""
+    show: Literal["", "all"] = ""
+
+    def keys(self, visit: Visit, queue: Queue) -> list[Key]:
+        return queue.own if self.is_own(visit) else queue.everything
+
+    def is_own(self, visit: Visit) -> bool:
+        return not self.show and visit.acting.may("decide")
+
+    def url(self, *segments: str, **query: object) -> str:
+        return url("inbox", *segments, **{"run": self.run, "show": self.show} | query)
+
+
+Viewed = Annotated[View, Depends()]
+Page = Annotated[int, Query(ge=1)]
+
+
+@router.get("")
+async def show_inbox(visit: Visit, view: Viewed, page: Page = 1) -> Response:
+    return await _listing(visit, view, page, [])
+
+
+async def _listing(visit: Visit, view: View, page: int, results: list[JsonObject]) -> Response:
+    queue = await visit.call(deciding.queue, view.run)
+    keys = view.keys(visit, queue)
+    page = min(page, max(len(keys) - 1, 0) // PAGE + 1)
+    items = await visit.call(deciding.items, keys[(page - 1) * PAGE : page * PAGE])
+    return visit.show(
+        "inbox/list.html",
+        story=story,
+        view=view,
+        queue=queue,
+        items=[item | {"fits": len(dumps(item.get("args"))) <= MAX_IN_A_ROW} for item in items],
+        page=page,
+        more=len(keys) > page * PAGE,
+        results=results,
+        mark=_mark(keys),
+        most=MAX_REASON,
+    )
+
+
+def _mark(keys: list[Key]) -> str:
+    return sha256("".join(name for _, name in keys).encode()).hexdigest()[:16]
+
+
+@router.get("/count")
+async def count(visit: Visit) -> Response:
+    """For the sidebar: how many this person can decide."""
+    return PlainTextResponse(f"{len(own):,}" if (own := (await visit.call(deciding.queue)).own) else "")
+
+
+@router.get("/changes")
+async def changes(visit: Visit, view: Viewed, mark: str = "") -> Response:
+    """Rows never move under a person's hand: an empty list is loaded again, and any other only says that it is old."""
+    if _mark(view.keys(visit, await visit.call(deciding.queue, view.run))) == mark:
+        return Response(None, 204)
+    return visit.done() if mark == _mark([]) else visit.show("inbox/changed.html", view=view)
+
+
+@router.post("")
+async def decide_many(
+    visit: Visit,
+    view: Viewed,
+    decision: Decision,
+    chosen: Annotated[list[str] | None, Form(max_length=PAGE)] = None,
+    reason: Text = "",
+    page: Page = 1,
+) -> Response:
+    """Each of `chosen` is an approval's id and the version that was shown. Each stands or falls alone."""
+    visit.acting.require("decide")
+    if not chosen:
+        raise UsageError("Choose at least one approval.")
+    why = _reason(decision, reason)
+    seen = {name: version for name, _, version in (each.partition(":") for each in chosen)}
+
+    async def decide(name: str) -> JsonObject:
+        try:
+            return await visit.call(inbox.decide, name, decision, reason=why, seen=seen[name])
+        except CaseworkError as error:
+            return {"status": None, "refusal": _without_id(error, name)}
+
+    outcomes = await asyncio.gather(*map(decide, seen))
+    items = {item["id"]: item for item in await visit.call(deciding.items, [("approvals", name) for name in seen])}
+    results = [outcome | {"item": items.get(name)} for name, outcome in zip(seen, outcomes, strict=True)]
+    return await _listing(visit, view, page, results)
+
+
+@router.get("/approvals/{name}")
+async def show_approval(visit: Visit, view: Viewed, name: str) -> Response:
+    return await _detail(visit, view, "approvals", name)
+
+
+@router.get("/effects/{name}")
+async def show_effect(visit: Visit, view: Viewed, name: str) -> Response:
+    return await _detail(visit, view, "effects", name)
+
+
+async def _detail(visit: Visit, view: View, kind: Kind, name: str) -> Response:
+    item, queue = await visit.call(deciding.show, kind, name), await visit.call(deciding.queue, view.run)
+    keys = view.keys(visit, queue)
+    at = keys.index((kind, name)) if (kind, name) in keys else None
+    first = max((at or 0) - 3, 0)
+    return visit.show(
+        "inbox/item.html",
+        story=story,
+        view=view,
+        item=item,
+        fields=_fields(item),
+        at=at,
+        total=len(keys),
+        before=keys[at - 1] if at else None,
+        after=next(iter(keys[0 if at is None else at + 1 :]), None),
+        nearby=await visit.call(deciding.items, keys[first : first + 12]),
+        most=MAX_REASON,
+    )
+
+
+def _fields(item: JsonObject) -> list[arguments.Argument]:
+    return arguments.arguments(item.get("parameters", {}), item.get("args", {}), item.get("bound", ()))
+
+
+@router.post("/approvals/{name}")
+async def decide_one(
+    visit: Visit,
+    view: Viewed,
+    name: str,
+    decision: Decision,
+    seen: Text,
+    reason: Text = "",
+    edit: Annotated[bool, Form()] = False,
+    at: Annotated[int, Form(ge=0)] = 0,
+) -> Response:
+    visit.acting.require("decide")
+    why, args = _reason(decision, reason), None
+    item = next(iter(await visit.call(deciding.items, [("approvals", name)])), None)
+    if edit and item and decision == "approve":
+        if item.get("withheld"):
+            raise UsageError("These arguments are withheld, so they cannot be edited.")
+        args = arguments.edited(_fields(item), await visit.request.form())
+    try:
+        decided = await visit.call(inbox.decide, name, decision, args=args, reason=why, seen=seen)
+    except CaseworkError as error:
+        error.args = (_without_id(error, name),)
+        raise
+    word = "Rejected" if decision == "reject" else "Approved"
+    what = f": {story.action(item['tool'])}, {story.name(item['place'])}" if item else ""
+    rest = " It still needs another person's approval." if decided["status"] == "pending" else ""
+    return await _go_on(visit, view, at, f"{word}{what}.{rest}", name)
+
+
+@router.post("/effects/{name}")
+async def resolve(
+    visit: Visit, view: Viewed, name: str, happened: Annotated[bool, Form()], at: Annotated[int, Form(ge=0)] = 0
+) -> Response:
+    try:
+        await visit.call(inbox.resolve, name, happened=happened)
+    except NotFound:
+        raise Conflict("Someone has already settled this. Nothing was changed.") from None
+    notice = "Recorded that it happened." if happened else "Recorded that it did not happen. It will be tried again."
+    return await _go_on(visit, view, at, notice, name)
+
+
+async def _go_on(visit: Visit, view: View, at: int, notice: str, decided: str) -> Response:
+    """To the item that has taken the decided one's place."""
+    keys = [key for key in view.keys(visit, await visit.call(deciding.queue, view.run)) if key[1] != decided]
+    return visit.done(notice, view.url(*keys[at if at < len(keys) else 0]) if keys else view.url())
+
+
+def _reason(decision: str, typed: str) -> str | None:
+    reason = typed.replace("\r\n", "\n").strip()
+    if decision == "reject" and not 0 < len(reason) <= MAX_REASON:
+        raise UsageError(f"Give a reason of up to {MAX_REASON:,} characters. It goes on the record, and to the agent.")
+    return reason if decision == "reject" else None
+
+
+def _without_id(error: CaseworkError, name: str) -> str:
+    text = said(error).replace(" Give all of them, not just the change.", "")
+    return re.sub(rf"(?<!'){re.escape(name)}", lambda found: "this" if found.start() else "This", text)
