@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from casework.definitions import editing
-from casework.definitions.folder import require_project
+from casework.definitions.project import require_project
 from casework.values import JsonObject
 
 SCHEMAS = ".schemas"
