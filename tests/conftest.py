@@ -18,22 +18,25 @@ settings.load_profile("unhurried")
 
 # The product's own short waits, which a loaded machine could use up. A test of one of them sets it again.
 SHORT_WAITS = {
+    "casework.service.offerings.WAIT_SECONDS": PATIENCE,
+    "casework.service.automation.notifier.SEND_SECONDS": PATIENCE,
     "casework.api.connection.CONNECT_SECONDS": PATIENCE,
     "casework.models.clients.CONNECT_SECONDS": PATIENCE,
     "casework.server.health.PATIENCE_SECONDS": PATIENCE,
     "casework.server.oidc.PROVIDER_SECONDS": PATIENCE,
     "casework.telemetry.EXPORT_SECONDS": PATIENCE,
     "casework.tools.http.CONNECT_SECONDS": PATIENCE,
+    "casework.tools.shell._START_SECONDS": PATIENCE,
     "casework.tools.mcp.LISTING_SECONDS": AN_HOUR,
 }
 
 
-@pytest.fixture(scope="session", autouse=True)
-def unhurried():
-    with pytest.MonkeyPatch.context() as patch:
-        for name, seconds in SHORT_WAITS.items():
-            patch.setattr(name, seconds)
-        yield
+def pytest_configure(config):
+    """Before the tests are imported, since some modules copy these."""
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    for name, seconds in SHORT_WAITS.items():
+        patch.setattr(name, seconds)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -53,6 +56,10 @@ def certificates_read_once():
 @pytest.fixture
 def clock(monkeypatch):
     return Clock(monkeypatch)
+
+
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # a test spends part of its time waiting for a poll or another process
 
 
 def pytest_collection_finish():

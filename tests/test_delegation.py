@@ -1,13 +1,14 @@
-import asyncio
 import json
 
 import pytest
 
 from casework.testing import call, handoff
 from support.a2a_server import A2aServer
+from support.clocks import eventually
 from support.desk import ALLOW, ASK_FIRST
-from support.http_server import refusing_url, until
+from support.http_server import refusing_url
 from support.long_work import allow, last, results
+from support.stored import sql
 
 both = pytest.mark.usefixtures("either_database")
 
@@ -92,7 +93,9 @@ def test_a_later_turn_asks_about_a_paused_child_and_both_turns_follow_up(front, 
 
 def test_a_later_turn_is_told_of_a_running_childs_end_once_and_the_next_starts_a_new_one(front, project):
     project.write("tools/clerk.yaml", {"type": "agent", "agent": "clerk", "wait_seconds": 0})
-    project.model.on("You are clerk", lambda request: wait_for(lambda: len(project.model.seen("front")) % 2 == 0))
+    project.model.on(
+        "You are clerk", lambda _: eventually(lambda: len(project.model.seen("front")) % 2 == 0) and "Done."
+    )
     first = project("ask", "front", "Chase it.")
     child = told(project)["run"]
 
@@ -104,13 +107,9 @@ def test_a_later_turn_is_told_of_a_running_childs_end_once_and_the_next_starts_a
     assert told(project)["run"] != child
 
 
-def wait_for(condition):
-    asyncio.run(until(condition))
-    return "Done."
-
-
 def test_of_two_children_asked_for_at_once_one_starts(front, project):
-    project.model.on("You are clerk", "Done.")
+    refused = "SELECT 1 FROM casework_entries WHERE kind = 'Receipt'"
+    project.model.on("You are clerk", lambda request: eventually(lambda: sql(project, refused)) and "Done.")
     project.model.on("You are front", [call("clerk.run", task="One."), call("clerk.run", task="Two.")], "Done.")
 
     project("ask", "front", "Go.")

@@ -283,7 +283,7 @@ async def test_the_connection_goes_to_the_address_that_was_checked(resolves):
     with HttpServer() as server:
         url = server.url.replace("127.0.0.1", "api.test")
         server.default = Reply(204)
-        async with httpx2.AsyncClient(transport=hosts.transport(httpx2.AsyncHTTPTransport())) as client:
+        async with httpx2.AsyncClient(timeout=None, transport=hosts.transport(httpx2.AsyncHTTPTransport())) as client:
             assert (await client.post(url, content=b"once")).status_code == 204
             with pytest.raises(httpx2.ConnectError, match="resolves to a private address"):
                 await client.post(url)
@@ -302,7 +302,9 @@ async def test_the_certificate_is_checked_against_the_name(resolves, tmp_path):
 
     async def post(name):
         network = httpx2.AsyncHTTPTransport(verify=ssl.create_default_context(cafile=certificate))
-        async with httpx2.AsyncClient(transport=AllowedHosts.parse("*.test 127.0.0.1").transport(network)) as client:
+        async with httpx2.AsyncClient(
+            timeout=None, transport=AllowedHosts.parse("*.test 127.0.0.1").transport(network)
+        ) as client:
             return await client.post(server.url.replace("127.0.0.1", name), json={})
 
     with ModelServer(str, tls=tls) as server:

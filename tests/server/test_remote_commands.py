@@ -10,6 +10,7 @@ import httpx2
 import pytest
 
 from casework.testing import Project
+from support.clocks import PATIENCE
 from support.desk import finished
 from support.served import Served, gate
 
@@ -130,7 +131,7 @@ def test_serve_takes_a_team_from_its_first_admin_to_a_run_and_stops_cleanly(desk
         started = json.loads("".join(process.stdout.readline() for _ in range(4)))
         person = {"name": "ann", "password": "correct horse battery"}
         form = dict(parse_qsl(urlsplit(started["admin_link"]).query)) | person | {"again": person["password"]}
-        with httpx2.Client(base_url=started["url"], trust_env=False) as http:
+        with httpx2.Client(base_url=started["url"], timeout=PATIENCE, trust_env=False) as http:
             assert http.post("/auth/invitation", data=form).is_success
             token = http.post("/auth/signin", json=person).json()["token"]
             project.env |= {"CASEWORK_SERVER": started["url"], "CASEWORK_API_KEY": token}
