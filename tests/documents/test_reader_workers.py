@@ -65,9 +65,8 @@ def host(tmp_path, body, **options):
 
 
 def test_importing_loads_no_parser():
-    code = (
-        "import sys, casework.documents; print({'PIL', 'pypdfium2', 'openpyxl', 'charset_normalizer'} & {*sys.modules})"
-    )
+    parsers = {"PIL", "pypdfium2", "openpyxl", "charset_normalizer"}
+    code = f"import sys; from casework.documents import *; print({parsers} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
