@@ -12,7 +12,7 @@ from support.served import Served
 def test_a_notification_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
 
-    with pytest.raises(SetupError, match=r"pip install 'casework\[notify\]'"):
+    with pytest.raises(SetupError, match=r'pip install "\.\[notify\]"'):
         notifier.check("json://127.0.0.1/leads")
 
 
@@ -20,5 +20,5 @@ def test_single_sign_on_names_its_extra(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "authlib.integrations.starlette_client", None)
     server = Served(project, worker=False, env={"CASEWORK_OIDC_ISSUER": "http://127.0.0.1"})
 
-    with pytest.raises(SetupError, match=r"pip install 'casework\[oidc\]'"):
+    with pytest.raises(SetupError, match=r'pip install "\.\[oidc\]"'):
         server.__enter__()

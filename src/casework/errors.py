@@ -82,7 +82,7 @@ class ToolError(CaseworkError):
 
 
 def missing_extra(what: str, extra: str) -> SetupError:
-    return SetupError(f"{what} needs the `{extra}` extra: run `pip install 'casework[{extra}]'`.")
+    return SetupError(f'{what} needs the `{extra}` extra: in a clone of Casework, run `pip install ".[{extra}]"`.')
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:

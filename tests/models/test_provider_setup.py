@@ -74,7 +74,7 @@ connect(ModelDefinition(model="{extra}:any"), base_url="http://127.0.0.1", api_k
 """
     last = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr.splitlines()[-1]
     assert last.startswith("casework.errors.SetupError")
-    assert f"pip install 'casework[{extra}]'" in last
+    assert f'pip install ".[{extra}]"' in last
 
 
 def test_no_request_is_traced():

@@ -237,7 +237,7 @@ def test_without_the_extra_the_routes_say_what_to_install(server, monkeypatch):
     response = server.http("viewer").get(f"/a2a/agents/assistant{CARD}")
 
     assert (response.status_code, server.http().get("/a2a").status_code) == (501, 401)
-    assert "casework[a2a]" in response.json()["error"]
+    assert ".[a2a]" in response.json()["error"]
 
 
 def test_no_content_is_logged_or_traced(server, caplog, monkeypatch):
