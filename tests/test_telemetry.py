@@ -1,9 +1,11 @@
 import json
+import logging
 
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from casework import telemetry
 from casework.testing import call
 from support.clocks import eventually
 from support.desk import ALLOW, ASK_FIRST
@@ -76,3 +78,10 @@ def test_a_setting_that_cannot_be_honoured_is_named(project, setting):
         result = project("runs", "list")
 
     assert (result.code, next(iter(setting)) in result.err) == (2, True)
+
+
+def test_a_logged_message_has_its_values_filled_in(capsys):
+    with telemetry.configured({"CASEWORK_LOG": "error"}):
+        logging.getLogger("casework.part").error("it ended with status %s", 70)
+
+    assert json.loads(capsys.readouterr().err)["event"] == "it ended with status 70"

@@ -75,7 +75,7 @@ class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         at = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         fields = {key: value for key, value in getattr(record, "fields", {}).items() if value is not None}
-        return json.dumps({"at": at, "level": record.levelname.lower(), "event": str(record.msg), **fields})
+        return json.dumps({"at": at, "level": record.levelname.lower(), "event": record.getMessage(), **fields})
 
 
 @contextmanager

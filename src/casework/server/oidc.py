@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from fastapi import FastAPI, Request
 from starlette.responses import RedirectResponse, Response
 
+from casework import telemetry
 from casework.console import entrance
 from casework.definitions.base import KEY
 from casework.errors import CaseworkError, NotSignedIn, SetupError, Tampered, UsageError, missing_extra
@@ -27,8 +28,6 @@ PROVIDER_SECONDS = 15
 _COOKIE = "casework_oidc"
 _PLACE = "sign-in in progress"
 _SETTINGS = ("CASEWORK_OIDC_ISSUER", "CASEWORK_OIDC_CLIENT_ID", "CASEWORK_OIDC_CLIENT_SECRET")
-
-log = logging.getLogger(__name__)
 
 
 def install(app: FastAPI, deployment: Deployment) -> None:
@@ -125,5 +124,6 @@ def _refusing(message: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # a provider can answer anything, and authlib's errors then share no base
-        log.warning("OIDC sign-in failed: %s %.100r", type(error).__name__, getattr(error, "error", ""))
+        code = str(getattr(error, "error", ""))[:100] or None
+        telemetry.event("oidc sign-in failed", logging.WARNING, error=type(error).__name__, code=code)
         raise NotSignedIn(message) from None
