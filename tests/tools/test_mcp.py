@@ -17,6 +17,7 @@ from casework.tools import http, mcp, mcp_connection
 from casework.tools.attempts import CallFailed
 from casework.tools.base import ToolContext
 from casework.tools.mcp import McpToolset
+from support.clocks import AN_HOUR
 from support.http_server import HANG, HttpServer, Reply, refusing_url, until
 from support.mcp_server import McpServer, tool
 
@@ -197,6 +198,34 @@ async def test_a_program_that_does_not_start_surely_did_nothing(connect, command
 async def test_a_server_that_cannot_be_reached_surely_did_nothing(connect):
     with refusing_url() as url, pytest.raises(ToolError, match=r"claims\.send: could not connect to 127\.0\.0\.1"):
         await connect(url=url).call("send", {}, CONTEXT)
+
+
+@pytest.mark.parametrize("kind", [KINDS["http"], KINDS["legacy-http"]], ids=["http", "legacy-http"])
+async def test_a_listing_waits_out_a_brief_outage(serve, kind, monkeypatch):
+    monkeypatch.setattr(mcp, "FIRST_CONTACT_SECONDS", AN_HOUR)
+    monkeypatch.setattr(mcp, "LISTING_SECONDS", 0)
+    server, claims = serve([tool("lookup")], kind, timeout_seconds=AN_HOUR)
+    back_off, waits = claims._back_off, []
+    monkeypatch.setattr(claims, "_back_off", lambda: waits.append(back_off()) or waits[-1])
+    for _ in ("before it has ever answered", "and afterwards"):
+        server.stop()
+        waits.clear()
+        listing = asyncio.create_task(claims.listing())
+        await until(lambda: waits)
+        await asyncio.to_thread(server.start)
+        assert list((await listing).tools) == ["lookup"]
+
+
+async def test_a_long_outage_is_waited_for_once_and_not_by_every_step(connect, monkeypatch):
+    monkeypatch.setattr(mcp, "FIRST_CONTACT_SECONDS", 0.3)
+    with HttpServer() as server:
+        server.default = Reply(503)
+        claims, asked = connect(url=server.url, timeout_seconds=AN_HOUR), []
+        for _ in range(2):
+            with pytest.raises(ToolError, match="HTTP 503"):
+                await claims.listing()
+            asked.append(len(server.requests) - sum(asked))
+    assert asked[0] >= 2 * asked[1]
 
 
 async def test_a_server_that_never_greets_fails_as_unsent_before_the_callers_deadline(connect, monkeypatch):

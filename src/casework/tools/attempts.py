@@ -30,6 +30,8 @@ class Attempt:
     status: int | None = None
     unsent: bool = False
     fault: str | None = None
+    unavailable: bool = False
+    """It took no connection, or answered that it is down or busy."""
 
     @property
     def refused(self) -> bool:

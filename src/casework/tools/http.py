@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import httpx2
 
 from casework.errors import ToolError
-from casework.hosts import AllowedHosts
+from casework.hosts import AllowedHosts, HostRefused
 from casework.tools import attempts
 from casework.tools.attempts import Attempt
 
@@ -115,11 +115,12 @@ class _Transport(httpx2.AsyncBaseTransport):
             response = await self._network.handle_async_request(self._addressed(request))
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             made.unsent, made.fault = True, f"could not connect to {self._url.netloc.decode()}: {_cause(error)}."
+            made.unavailable = not isinstance(error.__cause__, HostRefused)
             raise
         except httpx2.TransportError:
             made.fault = "the connection was lost before the answer came."
             raise
-        made.status = response.status_code
+        made.status, made.unavailable = response.status_code, response.status_code in (429, 502, 503, 504)
         # Without its Location, a redirect cannot be followed by an SDK that would do so by itself.
         dropped = (b"location", b"content-encoding", b"content-length")
         headers = [(name, value) for name, value in response.headers.raw if name.lower() not in dropped]

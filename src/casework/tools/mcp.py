@@ -1,6 +1,8 @@
 """The `mcp` toolset: a server's tools, over streamable HTTP or stdio."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -21,6 +23,12 @@ if TYPE_CHECKING:
     from casework.tools.mcp_connection import Connection
 
 LISTING_SECONDS = 5.0
+FIRST_CONTACT_SECONDS = 5.0
+"""How long a server that has never answered is waited for. Its address may be wrong, or a scenario may not need it."""
+
+
+class _Unavailable(ToolError):
+    """The server is down or busy, which may pass."""
 
 
 class McpToolset:
@@ -52,11 +60,20 @@ class McpToolset:
         # Giving up just before the caller does lets a call that was never sent fail as such, not as unknown.
         self._patience = timeout_seconds * 0.9
         self._connections: list[Connection] = []
+        self._has_answered = False
+        self._down_since = self._down_at = -math.inf
 
     async def listing(self) -> Listing:
+        """A step cannot start without its tools, so a brief outage is waited out."""
         with reported(self.name, self._secrets):
-            async with self._listed() as (_, catalogue):
-                return Listing(catalogue.tools, catalogue.problems)
+            while True:
+                try:
+                    async with self._listed() as (_, catalogue):
+                        return Listing(catalogue.tools, catalogue.problems)
+                except _Unavailable:
+                    if (wait := self._back_off()) is None:
+                        raise
+                    await asyncio.sleep(wait)
 
     async def call(self, tool: str, args: JsonObject, context: ToolContext) -> Json:
         with reported(f"{self.name}.{tool}", self._secrets):
@@ -94,9 +111,19 @@ class McpToolset:
                 except (ToolError, CallFailed) as error:
                     if was_open and connection.lost and not last_try:
                         continue
-                    raise ToolError(str(error)) from None
+                    raise (_Unavailable if connection.unavailable else ToolError)(str(error)) from None
+                self._has_answered, self._down_at = True, -math.inf
                 yield connection, catalogue
                 return
+
+    def _back_off(self) -> float | None:
+        """None once the outage is no longer brief. All callers share it, so a batch waits once and not for each case."""
+        now = time.monotonic()
+        if now - self._down_at > self._patience:
+            self._down_since = now
+        self._down_at, lasted = now, now - self._down_since
+        left = (self._patience if self._has_answered else min(self._patience, FIRST_CONTACT_SECONDS)) - lasted
+        return min(max(lasted / 2, 0.25), 5, left) if left > 0 else None
 
     def _connection(self) -> "Connection":
         if not self._connections or self._connections[-1].retired:

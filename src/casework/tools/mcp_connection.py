@@ -56,6 +56,8 @@ class Connection:
     def __init__(self, transport: Callable[[], Transport]) -> None:
         self.retired = False
         """It takes no new callers, and ends once those that it has are done."""
+        self.unavailable = False
+        """Its latest failure was that the server is down or busy."""
         self._users = 0
         self._client: Client | ToolError = ToolError("the connection was closed.")
         self._ready = asyncio.Event()
@@ -133,6 +135,7 @@ class Connection:
                 raise
             except Exception as error:
                 self._doubt()
+                self.unavailable = made.unavailable
                 # A server that has lost our session should say 404, but many say 400.
                 forgotten = made.status == 400 and getattr(error, "code", None) != types.INVALID_PARAMS
                 if forgotten or isinstance(error, ConnectionClosedError | SessionNotFoundError):
@@ -184,6 +187,7 @@ class Connection:
                         await anyio.sleep_forever()
             except Exception as error:
                 if not self.opened:
+                    self.unavailable = made.unavailable
                     self._client = ToolError(str(_explained(error, made, starting=True)))
             finally:
                 self.retired = True
