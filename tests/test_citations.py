@@ -70,6 +70,16 @@ def test_what_an_agent_wrote_is_no_source_however_it_is_fetched(accepted):
     assert not accepted(write, call("files.search", query="bill is here"), last_receipt)
 
 
+def test_what_an_agent_wrote_is_no_source_however_much_of_it_there_is(accepted, desk):
+    writes = [call("files.write", path=f"{n}.txt", content=f"It is paid.{' ' * 200}" * 3) for n in range(8)]
+    desk.records({"37": [{"asserted": "It is paid. " * 100}] * 500})
+
+    assert not accepted(writes, call("files.search", query="it is paid"), last_receipt)
+    assert "more hits" in json.dumps(desk.last_results()[-2])
+    assert not accepted(call("office.lookup", packet="37"), last_receipt)
+    assert "what an agent wrote" in desk.last_results()[-1]["message"]
+
+
 def test_an_agent_cannot_write_into_the_input(accepted, desk):
     paths = ["input/bill.txt", "../input/bill.txt", "/input/bill.txt"]
 

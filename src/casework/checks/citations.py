@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from casework.checks import ledger
 from casework.store.entries import Handoff, Source
@@ -23,7 +23,8 @@ async def _problem(source: Source, workspace: Workspace) -> str | None:
         receipt = next((receipt for receipt in receipts if receipt.id == source.receipt), None)
         if receipt is None:
             return f"there is no receipt '{source.receipt}' in this work"
-        wholly_asserted = isinstance(receipt.data, list) and receipt.data and not [*ledger.observed(receipt.data)]
+        data = await ledger.data_of(workspace.journal, receipt)
+        wholly_asserted = isinstance(data, list) and data and not [*islice(ledger.observed(data), 1)]
         return (
             None
             if receipt.origin == "observed" and not wholly_asserted

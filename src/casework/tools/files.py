@@ -70,7 +70,10 @@ class Files:
         kept = min(MAX_HITS, len(hits))
         while kept > 1 and len(dumps(hits[:kept]).encode()) > self._room - 80:
             kept -= 1
-        return [*hits[:kept], *([{"more": "There are more hits. Use a longer phrase."}] if len(hits) > kept else [])]
+        more: JsonObject = {"more": "There are more hits. Use a longer phrase."}
+        if all("asserted" in hit for hit in hits[:kept]):  # or the note alone would make the result a source
+            more = {"asserted": more}
+        return [*hits[:kept], *([more] if len(hits) > kept else [])]
 
     async def write(self, path: str, content: str) -> Json:
         """Write a text file in this step's folder, for later steps and for people to read."""

@@ -117,7 +117,7 @@ class McpToolset:
                 return
 
     def _back_off(self) -> float | None:
-        """None once the outage is no longer brief. All callers share it, so a batch waits once and not for each case."""
+        """None once the outage is no longer brief. Callers share it, so a batch waits once and not for each case."""
         now = time.monotonic()
         if now - self._down_at > self._patience:
             self._down_since = now
