@@ -151,6 +151,17 @@ def test_an_error_names_the_file_the_line_and_the_fix(desk, project, path, text,
     assert any(line.startswith(f"{path}:") and message in line for line in result.err.splitlines()), result.err
 
 
+def test_small_workflows_that_unfold_into_billions_of_steps_are_refused(desk, project):
+    for level in range(7):
+        project.workflow(f"w{level}", *({"id": f"s{n}", "workflow": f"w{level + 1}"} for n in range(30)))
+    project.workflow("w7", {"id": "look", "tool": "files.list"})
+
+    result = project.text("validate")
+
+    assert result.code == 2
+    assert "workflows/w0.yaml:1: a workflow has at most 10,000 steps" in result.err
+
+
 def test_validate_says_what_each_agent_may_do(desk, project):
     project.agent("clerk", tools=["office.*", "files.read", "cases.get"])
     project.policy(

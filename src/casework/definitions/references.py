@@ -25,6 +25,7 @@ from casework.errors import unknown
 from casework.values import Json
 
 MAX_NESTING = 8
+MAX_STEPS = 10_000
 UNMET = "setup requirement:"
 _SECRETS = ("secret", "bot_token")
 
@@ -74,7 +75,7 @@ class References:
                     self._report(f"the default is not of type {param.type}.", "params", key)
             self._steps(name, workflow.steps, (), [])
             if not self.problems:
-                self._nesting([name], in_case=False)
+                self._nesting(name)
         for name, automation in release.automations.items():
             self._path = f"automations/{name}.yaml"
             self._automation(automation)
@@ -287,16 +288,30 @@ class References:
         for name in sorted(expressions.members(text, "params") or ()):
             self._named("parameter", name, self.release.workflows[workflow].params, *route)
 
-    def _nesting(self, chain: list[str], in_case: bool) -> None:
-        for route, step in walk(self.release.workflows[chain[-1]].steps):
-            self._path, inside = f"workflows/{chain[-1]}.yaml", in_case or len(route) > 2
-            if isinstance(step, ForEach) and step.over_input and inside:
+    def _nesting(self, name: str) -> None:
+        """The steps are counted, since a few small workflows that each run the next many times unfold into billions."""
+        for count, (chain, route, step, in_case) in enumerate(self._unfolded([name], in_case=False)):
+            self._path = f"workflows/{chain[-1] if count < MAX_STEPS else name}.yaml"
+            if count == MAX_STEPS:
+                self._report(f"a workflow has at most {MAX_STEPS:,} steps, with those of the workflows that it runs.")
+                return
+            if isinstance(step, ForEach) and step.over_input and in_case:
                 self._report("`for_each: input` cannot stand inside a case.", *route, "for_each")
-            elif isinstance(step, WorkflowStep) and (step.workflow in chain or len(chain) >= MAX_NESTING):
+            elif isinstance(step, WorkflowStep) and not _may_nest(chain, step):
                 cycle = " > ".join([*chain, step.workflow])
                 self._report(f"workflows cannot run themselves or nest over {MAX_NESTING} deep: {cycle}.", *route)
-            elif isinstance(step, WorkflowStep) and step.workflow in self.release.workflows:
-                self._nesting([*chain, step.workflow], inside)
+
+    def _unfolded(self, chain: list[str], in_case: bool) -> Iterator[tuple[list[str], Route, Step, bool]]:
+        """Each step that a run reaches, with the workflows around it, its place, and whether it is inside a case."""
+        for route, step in walk(self.release.workflows[chain[-1]].steps):
+            inside = in_case or len(route) > 2
+            yield chain, route, step, inside
+            if isinstance(step, WorkflowStep) and step.workflow in self.release.workflows and _may_nest(chain, step):
+                yield from self._unfolded([*chain, step.workflow], inside)
+
+
+def _may_nest(chain: list[str], step: WorkflowStep) -> bool:
+    return step.workflow not in chain and len(chain) < MAX_NESTING
 
 
 def warnings(release: Release) -> list[str]:
