@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from casework.definitions.setup import Setup
 from casework.errors import NotFound
 from casework.service import asks, cases, inbox, runs, views, watching
 from casework.service.access import Acting
@@ -238,6 +239,12 @@ def test_a_secret_reaches_the_tool_and_no_model(desk, project):
     desk.run()
 
     assert desk.last_results()[0]["data"] == {"length": 15, "url": "https://portal.test/?key=[secret]"}
+
+
+def test_a_secret_that_holds_another_is_taken_out_whole():
+    setup = Setup({"account": "acme-co", "token": "acme-co:hunter2"}, public={})
+
+    assert setup.redact("Refused: acme-co:hunter2") == "Refused: [secret]"
 
 
 @pytest.mark.parametrize(

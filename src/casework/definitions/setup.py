@@ -86,7 +86,7 @@ class Setup:
     def redact(self, value: Json) -> Json:
         """Take secrets out of what a tool returned or raised, before it is stored or shown to a model."""
         secrets = [secret for name, secret in self.values.items() if name not in self.public and len(secret or "") > 5]
-        return _without(value, secrets) if secrets else value
+        return _without(value, sorted(secrets, key=len, reverse=True)) if secrets else value  # one may hold another
 
 
 def _without(value: Json, secrets: list[str]) -> Json:
