@@ -43,3 +43,12 @@ def too_deep(value: Json, depth: int = MAX_DEPTH) -> bool:
     return depth == 0 or any(
         too_deep(item, depth - 1) for item in (value.values() if isinstance(value, dict) else value)
     )
+
+
+def with_integers(value: Json) -> Json:
+    """For a protocol that carries every number as a double: one that is surely whole becomes an integer again."""
+    if isinstance(value, dict):
+        return {key: with_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_integers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value

@@ -53,7 +53,7 @@ class Checkers:
             if name not in release.checks:
                 objection = ready_made.CHECKS[name].objection(await evidence())
                 return Finding(objection is None, objection or "")
-            if release.lock.checks.get(name) != release.pin(name):
+            if release.is_unpinned(name):
                 return Finding(False, "the check is changed or unpinned. Review it, then run `casework lock`")
             return await self._run(release, name, await evidence())
         except (Interruption, StoreError):

@@ -13,10 +13,9 @@ from casework.definitions.check import READY_MADE
 from casework.definitions.folder import pick, release_of
 from casework.definitions.policy import Rule
 from casework.definitions.references import References
-from casework.definitions.release import Release
+from casework.definitions.release import Release, fingerprint
 from casework.definitions.rewriting import rewrite, value_of
 from casework.errors import UsageError, unknown
-from casework.values import digest
 
 _LOCK = "casework.lock"
 _LOCK_HEADER = b"# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
@@ -63,10 +62,6 @@ class Plan:
     """Why the plan cannot be carried out."""
 
 
-def fingerprint(content: bytes) -> str:
-    return digest(content.replace(b"\r\n", b"\n"))
-
-
 def edited(parts: Parts, installed: Installed) -> list[str]:
     content = parts.content
     return [part for part, first in installed.parts.items() if part in content and fingerprint(content[part]) != first]
@@ -81,7 +76,7 @@ def plan_install(home: Home, bundle: Bundle, origin: str, names: Names, consent:
     here = Parts(home.files)
     files, models, notes = _fitted(home, here, bundle, chosen)
     merge = _Merge(bundle.name, here, Parts(files), earlier, consent)
-    plan = merge.plan({name for name in bundle.release.checks if _is_pinned(bundle.release, name)})
+    plan = merge.plan({name for name in bundle.release.checks if not bundle.release.is_unpinned(name)})
     plan.installed = Installed(origin=origin, digest=bundle.digest, parts=merge.owned, names=chosen)
     plan.names = {k: {n: {**chosen, "model": models}[k].get(n, n) for n in known[k]} for k in KINDS}
     plan.notes += notes
@@ -108,10 +103,6 @@ def _scopes(parts: Iterable[str]) -> set[str]:
 
 def _place(rule: Rule) -> tuple[str, ...]:
     return rule.subject, rule.effect, rule.target, getattr(rule, "check", "")
-
-
-def _is_pinned(release: Release, check: str) -> bool:
-    return release.lock.checks.get(check) == release.pin(check)
 
 
 def _fitted(

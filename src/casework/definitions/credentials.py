@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from casework.definitions.release import Release
+from casework.definitions.setup import variable_of
 from casework.definitions.source import Route
 from casework.values import Json
 
@@ -36,7 +37,7 @@ def secrets_in(release: Release, files: Mapping[str, bytes], env: Mapping[str, s
         if path == "casework.yaml" or path.startswith(("tools/", "channels/"))
         for route in _literals(source.value, ())
     ]
-    declared = {f"CASEWORK_SETUP_{name.upper()}": value.type for name, value in release.settings.setup.items()}
+    declared = {variable_of(name): value.type for name, value in release.settings.setup.items()}
     for name, value in sorted(env.items()):
         secret = declared[name] == "secret" if name in declared else not name.endswith("PWD") and names_a_secret(name)
         long = len(value) >= (MIN_DECLARED if name in declared else MIN_GUESSED)

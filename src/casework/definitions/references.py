@@ -7,7 +7,7 @@ from casework.definitions import expressions
 from casework.definitions.automation import Automation, CronAutomation
 from casework.definitions.card import Card
 from casework.definitions.channel import Channel
-from casework.definitions.check import READY_MADE, JudgeCheck, ScriptCheck
+from casework.definitions.check import JudgeCheck, ScriptCheck
 from casework.definitions.policy import CheckRule, Rule
 from casework.definitions.release import Release, beside
 from casework.definitions.setup import typed
@@ -70,7 +70,8 @@ class References:
             self._requires(workflow.requires)
             for key, param in workflow.params.items():
                 try:
-                    typed(param.default, param.type) if param.default is not None else None
+                    if param.default is not None:
+                        typed(param.default, param.type)
                 except ValueError:
                     self._report(f"the default is not of type {param.type}.", "params", key)
             self._steps(name, workflow.steps, (), [])
@@ -145,8 +146,8 @@ class References:
             self._tool(name, *route, "target")
         elif kind == "model" and ":" not in name:
             self._named("model", name, release.settings.models, *route, "target")
-        if isinstance(rule, CheckRule) and rule.check not in {*release.checks, *READY_MADE}:
-            self._report(unknown("check", rule.check, {*release.checks, *READY_MADE}), *route, "check")
+        if isinstance(rule, CheckRule) and rule.check not in release.check_names:
+            self._report(unknown("check", rule.check, release.check_names), *route, "check")
         self._variables([rule.when] if rule.when else [], *route, "when")
 
     def _card(self, name: str, card: Card) -> None:
@@ -162,7 +163,7 @@ class References:
             self._named("knowledge scope", scope, release.knowledge, "knowledge", index)
         for place in ("request", "draft"):
             for index, check in enumerate(getattr(card.checks, place)):
-                self._named("check", check, {*release.checks, *READY_MADE}, "checks", place, index)
+                self._named("check", check, release.check_names, "checks", place, index)
         self._variables(expressions.embedded([card.answer, [section.task for section in card.plan]]))
         checked = card.checks.draft or any(
             isinstance(rule, CheckRule)
@@ -315,11 +316,10 @@ def _may_nest(chain: list[str], step: WorkflowStep) -> bool:
 
 
 def warnings(release: Release) -> list[str]:
-    unpinned = [name for name in release.checks if release.lock.checks.get(name) != release.pin(name)]
     return [
         *(
             f"checks/{name}.yaml:1: this check is changed or unpinned, so it blocks. Run `casework lock`."
-            for name in unpinned
+            for name in filter(release.is_unpinned, release.checks)
         ),
         *(warning for skill in release.skills.values() for warning in skill.warnings),
     ]

@@ -9,7 +9,7 @@ from casework.definitions.automation import Automation
 from casework.definitions.base import KEY, validated
 from casework.definitions.card import Card
 from casework.definitions.channel import Channel
-from casework.definitions.check import Check, Lock, ScriptCheck
+from casework.definitions.check import READY_MADE, Check, Lock, ScriptCheck
 from casework.definitions.policy import Policy
 from casework.definitions.settings import ModelDefinition, Settings
 from casework.definitions.skill import Skill, parse_skill
@@ -23,6 +23,11 @@ from casework.values import canonical, digest
 def beside(folder: str, name: str) -> str:
     """The path in a release of a file that a definition in `folder` names."""
     return posixpath.normpath(posixpath.join(folder, name))
+
+
+def fingerprint(content: bytes) -> str:
+    """Line endings are left out, so that a checkout on Windows is the same release with the same pins."""
+    return digest(content.replace(b"\r\n", b"\n"))
 
 
 class Release:
@@ -56,8 +61,7 @@ class Release:
 
     @cached_property
     def file_digests(self) -> dict[str, str]:
-        # Line endings are left out, so that a checkout on Windows is the same release with the same pins.
-        return {path: digest(data.replace(b"\r\n", b"\n")) for path, data in sorted(self.files.items())}
+        return {path: fingerprint(data) for path, data in sorted(self.files.items())}
 
     @cached_property
     def digest(self) -> str:
@@ -74,6 +78,15 @@ class Release:
         check = self.checks[name]
         own = [check.script, *check.files] if isinstance(check, ScriptCheck) else []
         return {path: self.file_digests[path] for path in (beside("checks", n) for n in [f"{name}.yaml", *own])}
+
+    def is_unpinned(self, name: str) -> bool:
+        """Whether a check is changed or was never pinned, and so blocks. A ready-made one needs no pin."""
+        return name in self.checks and self.lock.checks.get(name) != self.pin(name)
+
+    @property
+    def check_names(self) -> set[str]:
+        """The project's own, and the ready-made ones."""
+        return {*self.checks, *READY_MADE}
 
     def model(self, alias_or_name: str) -> ModelDefinition:
         if alias_or_name in self.settings.models:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from casework.definitions import setup
-from casework.definitions.check import READY_MADE, JudgeCheck
+from casework.definitions.check import JudgeCheck
 from casework.definitions.release import Release
 from casework.definitions.scenario import RunWorkflow, Scenario
 from casework.definitions.source import Route, Source
@@ -34,8 +34,8 @@ def fanouts(steps: tuple[Step, ...], outer: str = "") -> dict[str, ForEach]:
 def _subject(scenario: Scenario, release: Release) -> Iterator[Problem]:
     if scenario.ask and scenario.ask.agent not in release.cards:
         yield ("ask", "agent"), unknown("agent", scenario.ask.agent, release.cards)
-    if scenario.check and scenario.check.name not in (checks := [*release.checks, *READY_MADE]):
-        yield ("check", "name"), unknown("check", scenario.check.name, checks)
+    if scenario.check and scenario.check.name not in release.check_names:
+        yield ("check", "name"), unknown("check", scenario.check.name, release.check_names)
     if scenario.workflow and scenario.workflow.name not in release.workflows:
         yield ("workflow", "name"), unknown("workflow", scenario.workflow.name, release.workflows)
     elif scenario.workflow:

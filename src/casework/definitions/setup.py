@@ -56,6 +56,10 @@ def params(workflow: Workflow, given: Mapping[str, Json]) -> JsonObject:
     return values
 
 
+def variable_of(name: str) -> str:
+    return f"CASEWORK_SETUP_{name.upper()}"
+
+
 @dataclass(frozen=True)
 class Setup:
     values: JsonObject = field(repr=False)
@@ -66,7 +70,7 @@ class Setup:
     def read(cls, settings: Settings, env: Mapping[str, str], *, complete: bool = True) -> "Setup":
         values = {}
         for name, declared in settings.setup.items():
-            variable = f"CASEWORK_SETUP_{name.upper()}"
+            variable = variable_of(name)
             value = env.get(variable) or declared.default
             if value is None and declared.required and complete:
                 raise SetupError(f"Set {variable} ({declared.label or name}) in the environment or in .env.")

@@ -1,6 +1,5 @@
 """Casework in A2A's terms: a task is a run, and a context is a conversation. Needs the a2a extra."""
 
-import json
 import logging
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
@@ -26,7 +25,7 @@ from casework.service import offerings, runs
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
 from casework.service.offerings import WAIT_SECONDS, Kind, Offering, Standing
-from casework.values import Json, JsonObject, dumps
+from casework.values import Json, JsonObject, dumps, with_integers
 
 STATES = {
     "answered": TaskState.TASK_STATE_COMPLETED,
@@ -205,12 +204,7 @@ def _contents(message: types.Message) -> tuple[list[str], list[Json], list[offer
         raise errors.ContentTypeNotSupportedError("A part is text, data or a file's bytes. No URL is fetched.")
     texts = [part.text for part in message.parts if part.HasField("text")]
     files = [(part.filename, part.raw) for part in message.parts if part.HasField("raw")]
-    return texts, json.loads(json.dumps(get_data_parts(message.parts)), parse_float=_number), files
-
-
-def _number(text: str) -> float:
-    """A2A carries every number as a double. One that is surely whole becomes an integer again."""
-    return int(value) if (value := float(text)).is_integer() and abs(value) < 2**53 else value
+    return texts, with_integers(get_data_parts(message.parts)), files
 
 
 def _task(standing: Standing) -> types.Task:

@@ -14,7 +14,7 @@ from casework.errors import ToolError, missing_extra
 from casework.hosts import AllowedHosts
 from casework.tools.attempts import CallFailed, attempt, hush_libraries, reported
 from casework.tools.http import Endpoint
-from casework.values import Json, JsonObject
+from casework.values import Json, JsonObject, with_integers
 
 if TYPE_CHECKING:
     from a2a.client import Client
@@ -25,7 +25,6 @@ Status = Literal["completed", "failed", "paused", "running"]
 _PLACE = "the remote agent"
 _CARD = "/.well-known/agent-card.json"
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
-_EXACT = 2**53  # A2A carries every number as a double.
 _STATUSES: dict[str, Status] = {
     "TASK_STATE_COMPLETED": "completed",
     "TASK_STATE_FAILED": "failed",
@@ -194,12 +193,4 @@ def _status(task_id: str | None, status: Status, parts: Sequence["Part"]) -> Rem
 def _data(part: "Part") -> Json:
     from a2a.helpers import get_data_parts
 
-    return _with_integers(get_data_parts([part])[0])
-
-
-def _with_integers(value: Json) -> Json:
-    if isinstance(value, dict):
-        return {key: _with_integers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_integers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= _EXACT else value
+    return with_integers(get_data_parts([part])[0])

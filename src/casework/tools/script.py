@@ -15,13 +15,12 @@ from typing import Any
 import pydantic_monty as monty
 
 from casework.errors import CaseworkError, DefinitionError
-from casework.values import Json
+from casework.values import MAX_DEPTH, Json, too_deep
 
 MEMORY_BYTES = 256 * 1024 * 1024
 RECURSION_DEPTH = 200
 FILE_OPERATIONS = 1000
 RESULT_BYTES = 4 * 1024 * 1024
-RESULT_DEPTH = 64
 CAUSE_CHARACTERS = 300
 
 # The interpreter stops itself at the time limit, except inside one long built-in call. That is stopped from outside.
@@ -203,14 +202,6 @@ def _result(text: object, name: str) -> Json:
         result = json.loads(text)
     except (ValueError, RecursionError):
         raise ScriptError(f"{name}: the result is not plain JSON") from None
-    level = [result]
-    for _ in range(RESULT_DEPTH + 1):
-        level = [
-            inner
-            for value in level
-            if isinstance(value, dict | list)
-            for inner in (value.values() if isinstance(value, dict) else value)
-        ]
-    if level:
-        raise ScriptError(f"{name}: the result is nested more than {RESULT_DEPTH} deep")
+    if too_deep(result):
+        raise ScriptError(f"{name}: the result is nested more than {MAX_DEPTH} deep")
     return result

@@ -19,16 +19,15 @@ _FRAMES = {"img", "iframe", "object", "embed"}
 
 def read(markup: str) -> Items:
     parser = _parse(markup)
-    if parser.text() or not (parser.pictures or parser.has_links):
-        yield from paginate(parser.text())
+    if (text := parser.text()) or not (parser.pictures or parser.has_links):
+        yield from paginate(text)
     elif not parser.pictures:
         raise Unreadable("The page only shows content that is kept elsewhere. Open it and print it to PDF.")
-    yield from pictures_in(markup, inline=bool(parser.text()))
+    yield from parser.members(inline=bool(text))
 
 
-def pictures_in(markup: str, *, inline: bool = True) -> Iterator[Member]:
-    for number, encoded in enumerate(_parse(markup).pictures, 1):
-        yield Member(f"picture {number}", partial(b64decode, encoded), inline)
+def pictures_in(markup: str) -> Iterator[Member]:
+    return _parse(markup).members(inline=True)
 
 
 def text_of(markup: str) -> str:
@@ -56,6 +55,10 @@ class _Parser(HTMLParser):
     def text(self) -> str:
         lines = (re.sub(r"[ \xa0]+", " ", line).strip() for line in "".join(self._pieces).split("\n"))
         return "\n".join(line for line in lines if line.strip("| "))
+
+    def members(self, *, inline: bool) -> Iterator[Member]:
+        for number, encoded in enumerate(self.pictures, 1):
+            yield Member(f"picture {number}", partial(b64decode, encoded), inline)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         attributes = dict(attrs)

@@ -183,7 +183,7 @@ class _Player:
 
     def _did_not_look(self, name: str, reply: str | None) -> str | None:
         release = self.release
-        if name in release.checks and release.lock.checks.get(name) != release.pin(name):
+        if release.is_unpinned(name):
             return f"The check '{name}' is changed or unpinned, so it blocks everything. Run `casework lock`."
         if isinstance(release.checks.get(name), JudgeCheck) and reply is None:
             return f"The judge '{name}' gave no reply. Check its model, or the replies that the scenario has for it."
