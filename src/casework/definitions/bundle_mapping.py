@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from casework.definitions.folder import read_scenarios
+from casework.definitions.bundle import Bundle
+from casework.definitions.bundle_parts import Parts, setting
+from casework.definitions.folder import pick, read_scenarios
 from casework.definitions.release import Release
 from casework.definitions.rewriting import rewrite, value_of
+from casework.errors import UsageError, unknown
 from casework.values import Json, JsonObject
 
 Kind = Literal["group", "model", "user"]
@@ -26,7 +29,45 @@ def named(release: Release) -> dict[Kind, list[str]]:
     return {kind: sorted(found.get(kind, ())) for kind in KINDS}
 
 
-def renamed(release: Release, files: Mapping[str, bytes], names: Names) -> dict[str, bytes]:
+def fitted(
+    bundle: Bundle, here: Parts, owners: Mapping[str, str], chosen: Names
+) -> tuple[dict[str, bytes], dict[str, str], list[str]]:
+    """The bundle's files under this project's names, less the models that it will not use and what only they need.
+
+    With them come each model's alias here, and notes. `owners` has the bundle that each part here belongs to.
+    """
+    theirs, ours = Parts(bundle.files), here.release.settings.models
+    models, brought, notes = {}, {}, []
+    for alias in named(bundle.release)["model"]:
+        part, choice, apart = setting("models", alias), chosen["model"].get(alias), f"{bundle.name[:30]}-{alias}"[:64]
+        taken = alias in ours and owners.get(part) != bundle.name
+        if choice and ":" not in choice and (choice != alias or taken):
+            if choice not in ours:
+                raise UsageError(f"This project has {unknown('model', choice, ours)} Or give provider:name.")
+            models[alias] = choice
+        elif part not in theirs.content and (not choice or choice == alias):
+            notes += [f"No model '{alias}' is declared. Give --model {alias}=PROVIDER:NAME."] * (alias not in ours)
+        elif taken and not choice and part not in owners and owners.get(setting("models", apart)) != bundle.name:
+            notes.append(f"The bundle's model '{alias}' gives way to the one that is here, {ours[alias].name}.")
+        else:
+            models[alias] = apart if taken or owners.get(setting("models", apart)) == bundle.name else alias
+            brought[alias] = {"model": choice} if choice and ":" in choice else None
+
+    files = _renamed(bundle.release, bundle.files, {**chosen, "model": models})
+    settings = value_of("casework.yaml", files["casework.yaml"])
+    if brought or settings.get("models"):
+        settings["models"] = {models[alias]: given or settings["models"][alias] for alias, given in brought.items()}
+    unused = {setting("models", a) for a in bundle.release.settings.models if a not in brought or brought[a]}
+    if spare := {need for part in unused for need in theirs.needs(part) if need.startswith(setting("setup", ""))}:
+        for part in spare.difference(*(theirs.needs(part) for part in theirs.content.keys() - unused - spare)):
+            del settings["setup"][part.rpartition(".")[2]]
+    files["casework.yaml"] = rewrite("casework.yaml", files["casework.yaml"], settings)
+    # A comment may still name a Python model's file, so the files are picked without the comments.
+    bare = rewrite("casework.yaml", b"", settings)
+    return {path: files[path] for path in pick(files | {"casework.yaml": bare})}, models, notes
+
+
+def _renamed(release: Release, files: Mapping[str, bytes], names: Names) -> dict[str, bytes]:
     """The files with every reference renamed. The models' own definitions are the caller's to move."""
     result = dict(files)
     for path in release.sources.keys() & files.keys():

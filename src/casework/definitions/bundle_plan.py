@@ -7,14 +7,14 @@ from pydantic import Field
 
 from casework.definitions.base import Definition
 from casework.definitions.bundle import Bundle, require_distinct
-from casework.definitions.bundle_mapping import KINDS, Kind, Names, named, renamed
+from casework.definitions.bundle_mapping import KINDS, Kind, Names, fitted, named
 from casework.definitions.bundle_parts import Parts, is_file, label, overlap, setting
 from casework.definitions.check import READY_MADE
-from casework.definitions.folder import pick, release_of
+from casework.definitions.folder import release_of
 from casework.definitions.policy import Rule
 from casework.definitions.references import References
 from casework.definitions.release import Release, fingerprint
-from casework.definitions.rewriting import rewrite, value_of
+from casework.definitions.rewriting import rewrite
 from casework.errors import UsageError, unknown
 
 _LOCK = "casework.lock"
@@ -74,7 +74,9 @@ def plan_install(home: Home, bundle: Bundle, origin: str, names: Names, consent:
             raise UsageError(f"The bundle names {unknown(kind, name, known[kind])}")
     chosen = {kind: {**(earlier.names.get(kind, {}) if earlier else {}), **names[kind]} for kind in KINDS}
     here = Parts(home.files)
-    files, models, notes = _fitted(home, here, bundle, chosen)
+    owners = {part: name for name, one in home.installed.items() if not one.removed for part in one.parts}
+    owners |= dict.fromkeys(earlier.parts if earlier else (), bundle.name)
+    files, models, notes = fitted(bundle, here, owners, chosen)
     merge = _Merge(bundle.name, here, Parts(files), earlier, consent)
     plan = merge.plan({name for name in bundle.release.checks if not bundle.release.is_unpinned(name)})
     plan.installed = Installed(origin=origin, digest=bundle.digest, parts=merge.owned, names=chosen)
@@ -103,43 +105,6 @@ def _scopes(parts: Iterable[str]) -> set[str]:
 
 def _place(rule: Rule) -> tuple[str, ...]:
     return rule.subject, rule.effect, rule.target, getattr(rule, "check", "")
-
-
-def _fitted(
-    home: Home, here: Parts, bundle: Bundle, chosen: Names
-) -> tuple[dict[str, bytes], dict[str, str], list[str]]:
-    """The bundle's files under this home's names, less the models that it will not use and what only they need."""
-    owners = {part: name for name, one in home.installed.items() if not one.removed for part in one.parts}
-    owners |= dict.fromkeys(home.installed[bundle.name].parts if bundle.name in home.installed else (), bundle.name)
-    theirs, ours = Parts(bundle.files), here.release.settings.models
-    models, brought, notes = {}, {}, []
-    for alias in named(bundle.release)["model"]:
-        part, choice, apart = setting("models", alias), chosen["model"].get(alias), f"{bundle.name[:30]}-{alias}"[:64]
-        taken = alias in ours and owners.get(part) != bundle.name
-        if choice and ":" not in choice and (choice != alias or taken):
-            if choice not in ours:
-                raise UsageError(f"This project has {unknown('model', choice, ours)} Or give provider:name.")
-            models[alias] = choice
-        elif part not in theirs.content and (not choice or choice == alias):
-            notes += [f"No model '{alias}' is declared. Give --model {alias}=PROVIDER:NAME."] * (alias not in ours)
-        elif taken and not choice and part not in owners and owners.get(setting("models", apart)) != bundle.name:
-            notes.append(f"The bundle's model '{alias}' gives way to the one that is here, {ours[alias].name}.")
-        else:
-            models[alias] = apart if taken or owners.get(setting("models", apart)) == bundle.name else alias
-            brought[alias] = {"model": choice} if choice and ":" in choice else None
-
-    files = renamed(bundle.release, bundle.files, {**chosen, "model": models})
-    settings = value_of("casework.yaml", files["casework.yaml"])
-    if brought or settings.get("models"):
-        settings["models"] = {models[alias]: given or settings["models"][alias] for alias, given in brought.items()}
-    unused = {setting("models", a) for a in bundle.release.settings.models if a not in brought or brought[a]}
-    if spare := {need for part in unused for need in theirs.needs(part) if need.startswith(setting("setup", ""))}:
-        for part in spare.difference(*(theirs.needs(part) for part in theirs.content.keys() - unused - spare)):
-            del settings["setup"][part.rpartition(".")[2]]
-    files["casework.yaml"] = rewrite("casework.yaml", files["casework.yaml"], settings)
-    # A comment may still name a Python model's file, so the files are picked without the comments.
-    bare = rewrite("casework.yaml", b"", settings)
-    return {path: files[path] for path in pick(files | {"casework.yaml": bare})}, models, notes
 
 
 class _Merge:
