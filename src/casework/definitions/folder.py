@@ -1,18 +1,17 @@
-"""Which files make a project, whether they lie in a folder or come as a mapping of paths."""
+"""Which files make a project."""
 
 import ast
-import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Protocol
 
 from casework.definitions.base import validated
 from casework.definitions.project import require_project
 from casework.definitions.release import Release, attachments, beside
 from casework.definitions.scenario import Scenario
 from casework.definitions.source import Route, Source, decode, parse_yaml
+from casework.definitions.trees import Disk, Memory, Tree, is_hidden
 from casework.errors import DefinitionError, UsageError
 
 MAX_FILES = 20_000
@@ -23,31 +22,30 @@ _FOLDERS = {
     **dict.fromkeys(("workflows", "tools", "checks"), (".yaml", ".py")),
     **dict.fromkeys(("automations", "channels"), (".yaml",)),
 }
-_LITTER = ("__pycache__", "__MACOSX", "Thumbs.db")
 _MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|^[A-Za-z]:")
 
 
 def read_folder(folder: Path) -> Release:
     require_project(folder)
-    return Release(_Picked(_Disk(folder)).definitions())
+    return Release(_Picked(folder).definitions())
 
 
 def release_of(files: Mapping[str, bytes]) -> Release:
     """The release that a folder of these files would have."""
-    return Release(_Picked(_Memory(files)).definitions())
+    return Release(_Picked(files).definitions())
 
 
 def pick(source: Path | Mapping[str, bytes]) -> dict[str, bytes]:
     """A release's files, with the scenarios and their inputs. No hidden file, such as .env, is ever among them."""
-    picked = _Picked(_tree_of(source))
+    picked = _Picked(source)
     picked.definitions()
     return picked.scenarios()
 
 
 def named_by(files: Mapping[str, bytes], paths: Iterable[str]) -> set[str]:
     """These files, and every file that they need."""
-    picked = _Picked(_Memory(files))
+    picked = _Picked(files)
     for path in paths:
         picked.take(path)
     return set(picked.files)
@@ -57,7 +55,7 @@ def is_safe(path: str) -> bool:
     """Whether a path names a visible file inside the project, in the one way that it can be spelt."""
     parts = path.split("/")
     fits = len(path) <= 1000 and len(parts) <= 64 and not _UNSAFE.search(path)
-    return fits and all(part and not _is_hidden(part) and len(part.encode()) <= 255 for part in parts)
+    return fits and all(part and not is_hidden(part) and len(part.encode()) <= 255 for part in parts)
 
 
 def require_safe(paths: Iterable[str]) -> None:
@@ -102,7 +100,7 @@ def inputs_of(scenario: Scenario) -> list[tuple[Route, str]]:
 
 def input_finder(files: Mapping[str, bytes]) -> Callable[[Scenario], list[str]]:
     """Gives the files that a scenario reads."""
-    return _Picked(_Memory(files)).inputs
+    return _Picked(files).inputs
 
 
 def places_of(named: str) -> list[str]:
@@ -110,67 +108,15 @@ def places_of(named: str) -> list[str]:
     return list(filter(is_safe, (beside("scenarios", named), beside("", named))))
 
 
-class _Tree(Protocol):
-    def names(self, folder: str) -> list[str]:
-        """The visible files and folders in a folder, in order."""
-
-    def size(self, path: str) -> int | None:
-        """None unless it is a file."""
-
-    def read(self, path: str) -> bytes: ...
-
-    def is_link(self, path: str) -> bool: ...
-
-
-class _Disk:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def names(self, folder: str) -> list[str]:
-        found = self._folder / folder
-        return sorted(p.name for p in found.iterdir() if not _is_hidden(p.name)) if os.path.isdir(found) else []  # noqa: PTH112
-
-    def size(self, path: str) -> int | None:
-        found = self._folder / path
-        return found.stat().st_size if os.path.isfile(found) else None  # noqa: PTH113 (Path's raises on a long name)
-
-    def read(self, path: str) -> bytes:
-        return (self._folder / path).read_bytes()
-
-    def is_link(self, path: str) -> bool:
-        return (self._folder / path).is_symlink()
-
-
-class _Memory:
-    def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = {path: data for path, data in files.items() if is_safe(path)}
-        self._names: dict[str, set[str]] = {}
-        for path in self._files:
-            for entry in (*folders_of(path), path):
-                self._names.setdefault(posixpath.dirname(entry), set()).add(posixpath.basename(entry))
-
-    def names(self, folder: str) -> list[str]:
-        return sorted(self._names.get(folder, ()))
-
-    def size(self, path: str) -> int | None:
-        return len(self._files[path]) if path in self._files else None
-
-    def read(self, path: str) -> bytes:
-        if path not in self._files:
-            raise DefinitionError(f"{path}:1: it must be a file, and is a folder.")
-        return self._files[path]
-
-    def is_link(self, path: str) -> bool:
-        return False
-
-
-def _tree_of(source: Path | Mapping[str, bytes]) -> _Tree:
-    return _Disk(source) if isinstance(source, Path) else _Memory(source)
+def _tree_of(source: Path | Mapping[str, bytes]) -> Tree:
+    if isinstance(source, Path):
+        return Disk(source)
+    return Memory({path: data for path, data in source.items() if is_safe(path)})
 
 
 class _Picked:
-    def __init__(self, tree: _Tree) -> None:
-        self.tree = tree
+    def __init__(self, source: Path | Mapping[str, bytes]) -> None:
+        self.tree = _tree_of(source)
         self.files: dict[str, bytes] = {}
         self._size = 0
 
@@ -231,16 +177,12 @@ class _Picked:
         return []
 
 
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
-
-
 def folders_of(path: str) -> Iterator[str]:
     while path := posixpath.dirname(path):
         yield path
 
 
-def _listed(tree: _Tree, folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
+def _listed(tree: Tree, folder: str, suffixes: tuple[str, ...]) -> Iterator[str]:
     names = tree.names(folder)
     for name in names:
         suffix = posixpath.splitext(name)[1]
@@ -252,7 +194,7 @@ def _listed(tree: _Tree, folder: str, suffixes: tuple[str, ...]) -> Iterator[str
             raise DefinitionError(f"{folder}/{name}:1: Casework reads only {suffixes[0]} files here. Rename it.")
 
 
-def _walk(tree: _Tree, folder: str) -> Iterator[str]:
+def _walk(tree: Tree, folder: str) -> Iterator[str]:
     for path in (f"{folder}/{name}" for name in tree.names(folder)):
         if tree.is_link(path):
             raise DefinitionError(f"{path}:1: a link could lead out of the project. Put the file itself here.")
