@@ -11,7 +11,9 @@ import pytest
 
 from casework.definitions.card import Sandbox
 from casework.errors import ToolError
-from casework.tools.shell import WORKSPACE_FILES, WRITTEN_FILES, run_command
+from casework.tools.bubblewrap import WORKSPACE_FILES
+from casework.tools.shell import run_command
+from casework.tools.shell_files import WRITTEN_FILES
 from support.clocks import eventually
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
