@@ -1,4 +1,4 @@
-"""The command line: parse, call the service, show. Commands import what they need as they run, so help is quick."""
+"""The command line: parse, call the service, show. Commands import the service as they run, so help is quick."""
 
 import sys
 

@@ -12,17 +12,20 @@ import typer
 from casework.cli import (
     asks,
     audit,
-    authoring,
     automations,
     bundles,
     cases,
+    drafts,
     examples,
     identity,
     inbox,
     project,
+    releases,
     runs,
     scenarios,
     serve,
+    signin,
+    syncing,
 )
 from casework.cli.invocation import Invocation
 from casework.errors import CaseworkError, UsageError
@@ -48,7 +51,10 @@ app.add_typer(project.tools, name="tools")
 app.add_typer(scenarios.app)
 app.add_typer(serve.app)
 app.add_typer(identity.app)
-app.add_typer(authoring.app)
+app.add_typer(signin.app)
+app.add_typer(syncing.app)
+app.add_typer(drafts.app, name="drafts")
+app.add_typer(releases.app, name="releases")
 app.add_typer(bundles.app)
 app.add_typer(automations.app)
 app.add_typer(audit.app, name="audit")

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from casework.cli import reports
+from casework.cli.display import arguments, brief, count, say, table
 from casework.cli.invocation import Invocation
 from casework.cli.runs import Run
 from casework.errors import UsageError
@@ -18,12 +20,6 @@ To = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
 Shown = dict[str, Any]
 
 LISTED = 20
-
-
-def _say(text: str, style: str = "") -> None:
-    from casework.cli.display import say
-
-    say(text, style)
 
 
 def _subject(shown: Shown) -> str:
@@ -55,33 +51,31 @@ def verify(
 
 
 def _verified_file(shown: Shown, *, trusted: bool) -> None:
-    _say(f"The export of {_subject(shown)} is as it was signed.", "green")
-    _say(f"Exported {shown['exported_at']} by {shown['exported_by']}\nSigner {shown['signer']}")
+    say(f"The export of {_subject(shown)} is as it was signed.", "green")
+    say(f"Exported {shown['exported_at']} by {shown['exported_by']}\nSigner {shown['signer']}")
     if not trusted:
-        _say("Anyone can sign a file. Get the organization's fingerprint from it, and require that with --signer.")
+        say("Anyone can sign a file. Get the organization's fingerprint from it, and require that with --signer.")
 
 
 def _verified_store(shown: Shown) -> None:
-    from casework.cli.display import count
 
     for fault in shown["faults"]:
-        _say(f"{_subject(fault)}: {fault['fault']}" if fault["run"] else fault["fault"], "red")
+        say(f"{_subject(fault)}: {fault['fault']}" if fault["run"] else fault["fault"], "red")
     checked = (
         f"{count(shown['streams'], 'stream')} ({shown['purged']:,} purged), {shown['entries']:,} entries, "
         f"{count(shown['signals'], 'waiting signal')} and {count(shown['blobs'], 'blob')}"
     )
-    _say(f"Checked {checked}: {count(len(shown['faults']), 'fault') if shown['faults'] else 'no fault'}.")
+    say(f"Checked {checked}: {count(len(shown['faults']), 'fault') if shown['faults'] else 'no fault'}.")
 
 
 @app.command()
 def log(context: typer.Context) -> None:
     """Show who viewed, changed, revealed, exported, held, purged, backed up or rotated what."""
-    from casework.cli.display import arguments, brief, table
     from casework.service.records import audit
 
     def show(trail: list[Shown]) -> None:
         rows = [(each["at"], each["by"], each["action"], brief(arguments(each["about"]), 300)) for each in trail]
-        table(["When", "Who", "Action", "About"], rows) if rows else _say("The audit log is empty.")
+        table(["When", "Who", "Action", "About"], rows) if rows else say("The audit log is empty.")
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(audit.log), show)
@@ -95,7 +89,7 @@ def export(context: typer.Context, run: Run, to: To, case: Case = None) -> None:
     invocation = Invocation.of(context)
     invocation.show(
         invocation.use(audit_export.export, run, case, to.absolute()),
-        lambda shown: _say(
+        lambda shown: say(
             f"Wrote {_subject(shown)} to {to}, a zip that is not encrypted. To read it, open account.html inside.\n"
             f"Signer {shown['signer']}"
         ),
@@ -105,7 +99,6 @@ def export(context: typer.Context, run: Run, to: To, case: Case = None) -> None:
 @app.command()
 def reveal(context: typer.Context, run: Run, case: Case = None) -> None:
     """Show withheld drafts and the checks' reasons. The look is itself recorded."""
-    from casework.cli import reports
     from casework.service import cases
 
     invocation = Invocation.of(context)
@@ -124,7 +117,7 @@ def hold(
 
     invocation = Invocation.of(context)
     held = invocation.use(retention.hold, run, case, held=True, reference=reference)
-    invocation.show(held, lambda shown: _say(f"Placed a legal hold on {_subject(shown)}."))
+    invocation.show(held, lambda shown: say(f"Placed a legal hold on {_subject(shown)}."))
 
 
 @app.command()
@@ -134,7 +127,7 @@ def release(context: typer.Context, run: Run, case: Case = None) -> None:
 
     invocation = Invocation.of(context)
     released = invocation.use(retention.hold, run, case, held=False)
-    invocation.show(released, lambda shown: _say(f"Released the legal hold on {_subject(shown)}."))
+    invocation.show(released, lambda shown: say(f"Released the legal hold on {_subject(shown)}."))
 
 
 @app.command()
@@ -144,7 +137,7 @@ def holds(context: typer.Context) -> None:
 
     invocation = Invocation.of(context)
     invocation.show(
-        invocation.use(retention.holds), lambda held: _say("\n".join(map(_subject, held)) or "Nothing is held.")
+        invocation.use(retention.holds), lambda held: say("\n".join(map(_subject, held)) or "Nothing is held.")
     )
 
 
@@ -179,7 +172,6 @@ def purge(
 
 
 def _purged(shown: Shown) -> None:
-    from casework.cli.display import count
 
     def noun(each: Shown) -> str:
         return "conversation turn" if each["conversation"] else str(each["kind"])
@@ -187,13 +179,13 @@ def _purged(shown: Shown) -> None:
     amounts = [count(number, kind) for kind, number in Counter(map(noun, shown["streams"])).items()]
     amounts += [count(len(shown["abandoned"]), "abandoned stream")] if shown["abandoned"] else []
     verb = "Destroyed" if shown["purged"] else "This would destroy"
-    _say(f"{verb} {', '.join(amounts)}." if amounts else "There is nothing to purge.", "bold")
+    say(f"{verb} {', '.join(amounts)}." if amounts else "There is nothing to purge.", "bold")
     for each in shown["streams"][:LISTED]:
-        _say(f"  {_subject(each)}" + (f", a turn of {each['conversation']}" if each["conversation"] else ""))
+        say(f"  {_subject(each)}" + (f", a turn of {each['conversation']}" if each["conversation"] else ""))
     if len(shown["streams"]) > LISTED:
-        _say(f"  and {len(shown['streams']) - LISTED:,} more, which --json lists", "dim")
+        say(f"  and {len(shown['streams']) - LISTED:,} more, which --json lists", "dim")
     for each in shown["kept"]:
-        _say(f"Keeps {_subject(each)}: {each['why']}", "yellow")
+        say(f"Keeps {_subject(each)}: {each['why']}", "yellow")
 
 
 @app.command()
@@ -204,7 +196,7 @@ def backup(context: typer.Context, to: To) -> None:
     invocation = Invocation.of(context)
     invocation.show(
         invocation.use(back_up, to.absolute()),
-        lambda _: _say(f"Wrote {to}. It opens only with the present key, which it does not hold: keep that apart."),
+        lambda _: say(f"Wrote {to}. It opens only with the present key, which it does not hold: keep that apart."),
     )
 
 
@@ -224,7 +216,7 @@ def show(context: typer.Context) -> None:
     invocation = Invocation.of(context)
     invocation.show(
         invocation.use(keys.show),
-        lambda shown: _say(
+        lambda shown: say(
             f"Signer {shown['signer']}"
             + ("" if invocation.server else f"\nThe deployment's key is in {shown['key_file'] or 'CASEWORK_KEY'}")
         ),
@@ -237,12 +229,12 @@ def rotate(context: typer.Context) -> None:
     from casework.service.records import keys
 
     def show(shown: Shown) -> None:
-        _say(f"Rewrapped {shown['rewrapped']:,} keys.")
+        say(f"Rewrapped {shown['rewrapped']:,} keys.")
         if shown["key_file"]:
-            _say(f"The new key is in {shown['key_file']}\nThe old one is in {shown['retired_key_file']}")
+            say(f"The new key is in {shown['key_file']}\nThe old one is in {shown['retired_key_file']}")
         else:
-            _say("Now set CASEWORK_KEY to the new key everywhere, and unset CASEWORK_NEW_KEY.")
-        _say("Earlier backups open only with the old key. Keep it as long as you keep them.")
+            say("Now set CASEWORK_KEY to the new key everywhere, and unset CASEWORK_NEW_KEY.")
+        say("Earlier backups open only with the old key. Keep it as long as you keep them.")
 
     invocation = Invocation.of(context)
     invocation.show(invocation.use(keys.rotate), show)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from casework.cli.display import say, table
 from casework.cli.invocation import Invocation
 
 app = typer.Typer()
@@ -18,7 +19,6 @@ def list_automations(
     offset: Annotated[int, typer.Option(min=0, help="Skip this many.")] = 0,
 ) -> None:
     """Show when each last fired, when it will next, and what failed."""
-    from casework.cli.display import say, table
     from casework.service.automation.automations import list_automations
 
     def show(listed: list[dict[str, Any]]) -> None:

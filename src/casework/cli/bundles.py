@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from casework.cli.display import count, printable, say, section, table
 from casework.cli.invocation import Invocation
 from casework.errors import CaseworkError, UsageError
 
@@ -36,7 +37,6 @@ _SECTIONS = {
 @bundle.command()
 def export(context: typer.Context, file: Path) -> None:
     """Write the project's definitions and scenarios to one file. It never holds a secret."""
-    from casework.cli.display import count, say
 
     invocation = Invocation.of(context)
     to = invocation.started_in / file
@@ -132,7 +132,6 @@ def remove(
 @bundle.command("list")
 def list_installed(context: typer.Context) -> None:
     """List the installed bundles, with their origins and what has been edited."""
-    from casework.cli.display import say, table
     from casework.service.bundling import bundle_folder, bundles
 
     def show(rows: list[Report]) -> None:
@@ -149,7 +148,6 @@ def list_installed(context: typer.Context) -> None:
 @bundle.command("catalogue")
 def list_catalogue(context: typer.Context) -> None:
     """List the bundles that come with Casework. Install one as catalogue:NAME."""
-    from casework.cli.display import table
     from casework.service.bundling import catalogue
 
     invocation = Invocation.of(context)
@@ -162,7 +160,6 @@ def list_catalogue(context: typer.Context) -> None:
 @bundle.command()
 def install_code(context: typer.Context, source: Source) -> None:
     """For the operator, with no server: let every organization run a bundle's Python and commands."""
-    from casework.cli.display import say
     from casework.service.bundling import catalogue
 
     invocation = Invocation.of(context)
@@ -188,7 +185,6 @@ def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
 def _after_plan(
     invocation: Invocation, attempt: Callable[..., Report], values: dict[str, str], *, plan_only: bool, yes: bool
 ) -> None:
-    from casework.cli.display import printable, say
 
     if invocation.json:
         invocation.show(attempt(plan_only=plan_only), print)
@@ -210,12 +206,6 @@ def _after_plan(
 
 
 def _show(plan: Report) -> None:
-    from casework.cli.display import say
-
-    def section(title: str, lines: list[str]) -> None:
-        if lines:
-            say(title, "bold")
-            say("".join(f"  {' '.join(line.splitlines())}\n" for line in lines))
 
     section(
         f"The bundle {plan['name']}, from {plan['origin']}",

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from casework.cli import reports
 from casework.cli.invocation import Invocation, Place, exit_for
 from casework.cli.runs import Run, carry
 
@@ -15,7 +16,6 @@ app = typer.Typer(help="Look at one case, or give it the file that arrived.", no
 @app.command()
 def show(context: typer.Context, run: Run, case: str) -> None:
     """Show what was observed, asserted, decided and sent in a case."""
-    from casework.cli import reports
     from casework.service import cases
 
     invocation = Invocation.of(context)

@@ -38,6 +38,13 @@ def say(text: str = "", style: str = "") -> None:
     console().print(Text(printable(text), style), soft_wrap=True)
 
 
+def section(title: str, lines: Sequence[str], style: str = "") -> None:
+    """Each item stays on one line, so that none can pass for a title or for another item."""
+    if lines:
+        say(title, "bold")
+        say("".join(f"  {' '.join(line.splitlines())}\n" for line in lines), style)
+
+
 def table(columns: Sequence[str], rows: Iterable[Sequence[Json]]) -> None:
     from rich import box
     from rich.table import Table

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from casework.cli.display import say
 from casework.cli.invocation import Invocation
 from casework.cli.runs import Model
 from casework.errors import UsageError
@@ -42,7 +43,6 @@ def demo(
 @app.command()
 def init(context: typer.Context, folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Start a small project that runs at once, in a new or empty folder."""
-    from casework.cli.display import say
     from casework.definitions.folder import read_folder
     from casework.service.editors import write_schemas
     from casework.service.project import write_lock

@@ -1,13 +1,12 @@
-"""`users …`, `api-keys …`, `secrets …`, `organizations …`, `code install`, `whoami`, `signin` and `signout`"""
+"""`users …`, `api-keys …`, `secrets …`, `organizations …`, `code install` and `whoami`"""
 
-import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
-from casework.cli.invocation import Invocation
-from casework.errors import CaseworkError, UsageError
+from casework.cli.display import say, table
+from casework.cli.invocation import Invocation, read_secret
 
 app = typer.Typer()
 users = typer.Typer(help="Add people, and set their roles and reviewer groups.", no_args_is_help=True)
@@ -34,14 +33,7 @@ def _listed(given: list[str] | None) -> list[str] | None:
     return None if given is None else [name for each in given for name in each.replace(",", " ").split()]
 
 
-def _say(invocation: Invocation, value: Any, text: str) -> None:
-    from casework.cli.display import say
-
-    invocation.show(value, lambda _: say(text))
-
-
 def _table(invocation: Invocation, rows: list[dict[str, Any]], columns: Sequence[str]) -> None:
-    from casework.cli.display import say, table
 
     def cell(value: Any) -> Any:
         if isinstance(value, bool):
@@ -53,28 +45,9 @@ def _table(invocation: Invocation, rows: list[dict[str, Any]], columns: Sequence
     invocation.show(rows, lambda _: table(titles, cells) if rows else say("There are none."))
 
 
-def _every(invocation: Invocation, use_case: Callable[..., Awaitable[list[Any]]]) -> list[Any]:
-    from casework.service.access import MAX_PAGE
-
-    rows: list[Any] = []
-    while len(page := invocation.use(use_case, limit=MAX_PAGE, offset=len(rows))) == MAX_PAGE:
-        rows += page
-    return rows + page
-
-
 def _described(user: dict[str, Any]) -> str:
     groups = f"; in {', '.join(user['groups'])}" if user["groups"] else ""
     return f"{user['name']}: {', '.join(user['roles'])}{groups}{'; disabled' if user.get('disabled') else ''}"
-
-
-def _hidden(prompt: str) -> str:
-    """Never from an argument, which other users of the machine and the shell's history can see."""
-    try:
-        if sys.stdin.isatty():
-            return str(typer.prompt(prompt, hide_input=True, err=True))
-        return sys.stdin.read().removeprefix("\ufeff").rstrip("\r\n")
-    except UnicodeDecodeError:
-        raise UsageError("Standard input is not UTF-8 text.") from None
 
 
 @app.command()
@@ -84,48 +57,7 @@ def whoami(context: typer.Context) -> None:
 
     invocation = Invocation.of(context)
     me = invocation.use(members.whoami)
-    _say(invocation, me, f"{_described(me)} (organization {me['organization']})")
-
-
-@app.command()
-def signin(context: typer.Context, name: Name) -> None:
-    """Sign in to the server with a password, from a prompt or standard input, and print a session's token."""
-    invocation = Invocation.of(context)
-    server = _server(invocation)
-    credentials = {"name": name, "password": _hidden("Password"), "organization": invocation.acting.organization}
-    session = _post(f"{server}/auth/signin", credentials)
-    _say(invocation, session, f"export CASEWORK_API_KEY={session['token']}")
-
-
-@app.command()
-def signout(context: typer.Context) -> None:
-    """End the session in CASEWORK_API_KEY."""
-    invocation = Invocation.of(context)
-    server, token = _server(invocation), invocation.env.get("CASEWORK_API_KEY", "").strip()
-    if not (token and token.isascii() and token.isprintable()):
-        raise UsageError("CASEWORK_API_KEY holds no session to end.")
-    _say(invocation, _post(f"{server}/auth/signout", {}, Authorization=f"Bearer {token}"), "Signed out.")
-
-
-def _server(invocation: Invocation) -> str:
-    if not invocation.server:
-        raise UsageError("Give the server's URL with --server, or set CASEWORK_SERVER.")
-    return invocation.server.strip().rstrip("/")
-
-
-def _post(url: str, body: dict[str, str], **headers: str) -> dict[str, Any]:
-    import httpx2
-
-    from casework.api import wire
-
-    try:
-        response = httpx2.post(url, json=body, headers=headers, timeout=60)
-        answer = dict(response.json())
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, TypeError) as error:
-        raise CaseworkError(f"{url} did not answer as Casework does: {error}") from None
-    if not response.is_success:
-        raise wire.error_of(str(answer.get("kind")), str(answer.get("error")))
-    return answer
+    invocation.tell(me, f"{_described(me)} (organization {me['organization']})")
 
 
 @users.command("add")
@@ -142,7 +74,9 @@ def add_user(
 
     invocation = Invocation.of(context)
     user = invocation.use(members.add_user, name, _listed(role) or [], _listed(group) or [], email, subject)
-    _say(invocation, user, f"Added {_described(user)}.\nFor a password: casework users invite {user['name']}")
+    invocation.tell(
+        user, f"Added {_described(user)}.\nFor a password: {invocation.command} users invite {user['name']}"
+    )
 
 
 @users.command("change")
@@ -175,7 +109,7 @@ def _change(context: typer.Context, name: str, **changes: Any) -> None:
 
     invocation = Invocation.of(context)
     user = invocation.use(members.change_user, name, **changes)
-    _say(invocation, user, _described(user))
+    invocation.tell(user, _described(user))
 
 
 @users.command("list")
@@ -184,7 +118,7 @@ def list_users(context: typer.Context) -> None:
     from casework.service.identity import members
 
     invocation = Invocation.of(context)
-    _table(invocation, _every(invocation, members.list_users), ("name", "roles", "groups", "email", "disabled"))
+    _table(invocation, invocation.use_all(members.list_users), ("name", "roles", "groups", "email", "disabled"))
 
 
 @users.command()
@@ -196,8 +130,7 @@ def invite(context: typer.Context, name: Name) -> None:
     made = invocation.use(members.invite, name)
     base = (invocation.env.get("CASEWORK_PUBLIC_URL") or invocation.server or "").rstrip("/")
     where = "" if base else ", after the server's address"
-    _say(
-        invocation,
+    invocation.tell(
         made,
         f"Send {made['user']} this{where}. It works once, until {made['expires_at']}.\n{base}{made['path']}",
     )
@@ -214,7 +147,7 @@ def create_key(
 
     invocation = Invocation.of(context)
     made = invocation.use(members.create_key, user, label)
-    _say(invocation, made, f"{made['id']} acts as {made['user']}. It will not be shown again:\n{made['key']}")
+    invocation.tell(made, f"{made['id']} acts as {made['user']}. It will not be shown again:\n{made['key']}")
 
 
 @api_keys.command("list")
@@ -223,7 +156,7 @@ def list_keys(context: typer.Context) -> None:
     from casework.service.identity import members
 
     invocation = Invocation.of(context)
-    _table(invocation, _every(invocation, members.list_keys), ("id", "user", "label", "created_at"))
+    _table(invocation, invocation.use_all(members.list_keys), ("id", "user", "label", "created_at"))
 
 
 @api_keys.command("revoke")
@@ -232,7 +165,7 @@ def revoke_key(context: typer.Context, key: Annotated[str, typer.Argument(metava
     from casework.service.identity import members
 
     invocation = Invocation.of(context)
-    _say(invocation, invocation.use(members.revoke_key, key), f"Revoked {key}.")
+    invocation.tell(invocation.use(members.revoke_key, key), f"Revoked {key}.")
 
 
 @secrets.command("set")
@@ -242,7 +175,7 @@ def set_secret(context: typer.Context, name: Name) -> None:
 
     invocation = Invocation.of(context)
     secrets.check_name(name)
-    _say(invocation, invocation.use(secrets.set_secret, name, _hidden(name)), f"Set {name}.")
+    invocation.tell(invocation.use(secrets.set_secret, name, read_secret(name)), f"Set {name}.")
 
 
 @secrets.command("list")
@@ -251,7 +184,7 @@ def list_secrets(context: typer.Context) -> None:
     from casework.service.identity import secrets
 
     invocation = Invocation.of(context)
-    _table(invocation, _every(invocation, secrets.list_secrets), ("name", "updated_at"))
+    _table(invocation, invocation.use_all(secrets.list_secrets), ("name", "updated_at"))
 
 
 @secrets.command("remove")
@@ -260,7 +193,7 @@ def remove_secret(context: typer.Context, name: Name) -> None:
     from casework.service.identity import secrets
 
     invocation = Invocation.of(context)
-    _say(invocation, invocation.use(secrets.remove_secret, name), f"Removed {name}.")
+    invocation.tell(invocation.use(secrets.remove_secret, name), f"Removed {name}.")
 
 
 @organizations.command("create")
@@ -270,7 +203,7 @@ def create_organization(context: typer.Context, name: Name) -> None:
 
     invocation = Invocation.of(context)
     made = invocation.use(members.create_organization, name)
-    _say(invocation, made, f"Made {name}. Next: {invocation.command} --organization {name} users add NAME --role admin")
+    invocation.tell(made, f"Made {name}. Next: {invocation.command} --organization {name} users add NAME --role admin")
 
 
 @organizations.command("list")
@@ -289,4 +222,4 @@ def install_code(context: typer.Context) -> None:
 
     invocation = Invocation.of(context)
     done = invocation.use(operator_code.install_folder)
-    _say(invocation, done, "\n".join(f"Installed {name}" for name in done["installed"]) or "There is nothing new.")
+    invocation.tell(done, "\n".join(f"Installed {name}" for name in done["installed"]) or "There is nothing new.")

@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from casework.cli import reports
+from casework.cli.display import say
 from casework.cli.invocation import Invocation
 from casework.errors import CaseworkError, Conflict, Forbidden, NotFound, UsageError
 
@@ -19,9 +21,7 @@ def _settle(
     invocation: Invocation, ids: list[str], use_case: Callable[..., Awaitable[dict[str, Any]]], **how: Any
 ) -> None:
     """Act on each id, then carry on the runs. One that is refused does not stop the others."""
-    from casework.cli import reports
     from casework.cli.carrying import carry_on
-    from casework.cli.display import say
     from casework.service.views import show_run
 
     done, refused = [], []
@@ -58,7 +58,6 @@ def _settle(
 @approvals.command("list")
 def list_approvals(context: typer.Context) -> None:
     """List the pending approvals, oldest first."""
-    from casework.cli import reports
     from casework.service import inbox
 
     invocation = Invocation.of(context)
@@ -98,7 +97,6 @@ def reject(
 @effects.command("list")
 def list_effects(context: typer.Context) -> None:
     """List the writes that may or may not have happened."""
-    from casework.cli import reports
     from casework.service import inbox
 
     invocation = Invocation.of(context)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import typer
 
+from casework.cli.display import printable, say
 from casework.errors import UsageError
 
 if TYPE_CHECKING:
@@ -169,6 +170,15 @@ class Invocation:
 
         return self.wait(work())
 
+    def use_all(self, use_case: Callable[..., Awaitable[list[T]]]) -> list[T]:
+        """Every page of a list."""
+        from casework.service.access import MAX_PAGE
+
+        rows: list[T] = []
+        while len(page := self.use(use_case, limit=MAX_PAGE, offset=len(rows))) == MAX_PAGE:
+            rows += page
+        return rows + page
+
     def show(self, value: T, for_people: Callable[[T], None]) -> None:
         self._answered = True
         if self.json:
@@ -176,8 +186,10 @@ class Invocation:
         else:
             for_people(value)
 
+    def tell(self, value: object, text: str) -> None:
+        self.show(value, lambda _: say(text))
+
     def fail(self, message: str) -> None:
-        from casework.cli.display import printable
 
         print(printable(message), file=sys.stderr)
         if self.json and not self._answered:
@@ -186,3 +198,13 @@ class Invocation:
 
 def exit_for(status: str) -> typer.Exit:
     return typer.Exit(_EXIT_CODES.get(status, 1))
+
+
+def read_secret(prompt: str) -> str:
+    """Never from an argument, which other users of the machine and the shell's history can see."""
+    try:
+        if sys.stdin.isatty():
+            return str(typer.prompt(prompt, hide_input=True, err=True))
+        return sys.stdin.read().removeprefix("\ufeff").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise UsageError("Standard input is not UTF-8 text.") from None

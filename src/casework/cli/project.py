@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from casework.cli.display import say, table
 from casework.cli.invocation import Invocation
 
 if TYPE_CHECKING:
@@ -31,7 +32,6 @@ async def _equipment(invocation: Invocation) -> AsyncIterator["Equipment"]:
 @app.command()
 def validate(context: typer.Context) -> None:
     """Check the project, and show what each agent may do, must ask for, and is denied."""
-    from casework.cli.display import say, table
     from casework.service import project
     from casework.service.authoring import reviews
     from casework.service.rehearsal import scenarios
@@ -68,7 +68,6 @@ def validate(context: typer.Context) -> None:
 @app.command()
 def lock(context: typer.Context) -> None:
     """Pin every check's files by hash in casework.lock."""
-    from casework.cli.display import say
     from casework.service import project
 
     invocation = Invocation.of(context)
@@ -88,7 +87,6 @@ def lock(context: typer.Context) -> None:
 @app.command()
 def schemas(context: typer.Context) -> None:
     """Write JSON Schemas of the project's files into .schemas/, for an editor's completion."""
-    from casework.cli.display import say
     from casework.service import editors
 
     invocation = Invocation.of(context)
@@ -105,7 +103,6 @@ def schemas(context: typer.Context) -> None:
 @app.command()
 def read(context: typer.Context, file: Path) -> None:
     """Show a file's pages as an agent will get them."""
-    from casework.cli.display import say
     from casework.service.reading import read_file
 
     def show(document: dict[str, Any]) -> None:
@@ -123,7 +120,6 @@ def list_tools(
     agent: Annotated[str | None, typer.Option(help="Show policy's ruling for this agent.")] = None,
 ) -> None:
     """List every tool with its classification, and the server's own hint as a suggestion."""
-    from casework.cli.display import table
     from casework.service import project
     from casework.service.authoring import reviews
 

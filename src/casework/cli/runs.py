@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from casework.cli import reports
+from casework.cli.display import count, say, table
 from casework.cli.invocation import Invocation, Place, exit_for
 from casework.errors import UsageError
 
@@ -18,7 +20,6 @@ Model = Annotated[str | None, typer.Option(help="Run every agent on this model: 
 
 def carry(invocation: Invocation, start: Callable[[Place], Awaitable[str]], *, even_if_invalid: bool = False) -> str:
     """Do something to a run, carry it on until it ends or pauses, show it, and give its status."""
-    from casework.cli import reports
     from casework.cli.carrying import carry_on
     from casework.service.views import show_run
 
@@ -82,7 +83,6 @@ def list_runs(
     context: typer.Context, limit: Annotated[int | None, typer.Option(min=1, help="Only the latest N.")] = None
 ) -> None:
     """List runs, newest first."""
-    from casework.cli.display import say, table
     from casework.service import views
 
     def show(runs: list[dict[str, Any]]) -> None:
@@ -100,7 +100,6 @@ def show(
     every_case: Annotated[bool, typer.Option("--all", help="List every case.")] = False,
 ) -> None:
     """Show a run with its steps and cases."""
-    from casework.cli import reports
     from casework.service import views
 
     invocation = Invocation.of(context)
@@ -116,7 +115,6 @@ def export(
     to: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .xlsx or .jsonl file.")],
 ) -> None:
     """Write a row for each case, with its outcome, findings, cost and error."""
-    from casework.cli.display import count, say
     from casework.service.records import exports
 
     def show(written: dict[str, Any]) -> None:

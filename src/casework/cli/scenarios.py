@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from casework.cli import display
+from casework.cli.display import count, say
 from casework.cli.invocation import Invocation
 from casework.cli.runs import Run
 from casework.errors import UsageError
@@ -27,7 +29,6 @@ def test(
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
 ) -> None:
     """Run the project's scenarios. No write is ever sent."""
-    from casework.cli import display
     from casework.cli.junit import report
     from casework.service.authoring import reviews
     from casework.service.rehearsal import scenarios
@@ -75,7 +76,6 @@ def save(
     reveal: Annotated[bool, typer.Option("--reveal", help="Also save what checks withheld. This is audited.")] = False,
 ) -> None:
     """Save a run or a case as scenarios/NAME.yaml, with its inputs, tool results and replies."""
-    from casework.cli.display import count, say
     from casework.service.rehearsal import recording
 
     def show(saved: JsonObject) -> None:
@@ -96,7 +96,6 @@ def save(
 
 
 def lines(result: JsonObject) -> list[tuple[str, str]]:
-    from casework.cli import display
 
     rate = f"{result['pass_rate']:.0%} of {result['attempts']} attempts passed" if result["attempts"] > 1 else ""
     about = ", ".join(filter(None, ["replayed" if result["replayed"] else "", rate, display.cost(result)]))
