@@ -243,7 +243,9 @@ class TestWebhooks:
             ("intake", {"case": "37"}, 400, "no use for `case`"),
             ("intake", {"files": [file("../out.txt", "x")]}, 400, "relative path"),
             ("intake", {"files": [file("/out.txt", "x")]}, 400, "relative path"),
-            ("intake", {"files": [file("a.txt", "x")] * 2}, 400, "could not be saved"),
+            ("intake", {"files": [file("a.txt", "x")] * 2}, 400, "Rename one"),
+            ("intake", {"files": [file("a/" * 200 + "b.txt", "x")]}, 400, "relative path"),
+            ("intake", {"files": [file("a.zip", "x")], "input": "a.zip"}, 400, "files/a.zip: the zip is damaged"),
             ("intake", {"files": [{"name": "a.txt", "content": "é"}]}, 400, "not base64"),
             ("intake", {"files": [file("a.txt", "x")], "input": ".."}, 400, "one of the `files`"),
             ("late", {"case": "none", "files": [file("a.txt", "x")]}, 404, "has this case"),
@@ -253,6 +255,7 @@ class TestWebhooks:
     def test_a_wrong_delivery_is_told_why_and_shows_in_the_list(self, server, name, body, status, message):
         reply = server.post(name, **signed(secret(name), body))
         assert (reply.status_code, message in reply.json()["error"]) == (status, True)
+        assert "casework-" not in reply.text  # the server's own folder
         assert standing(server, name)["status"] == "failing"
 
 

@@ -165,6 +165,7 @@ async def test_a_workflow_runs_once_on_the_files_that_were_sent(server):
     [
         ([file("../note.txt")], "cannot name a file"),
         ([file("/note.txt")], "cannot name a file"),
+        ([file("a\0b.txt")], "could not be saved"),
         ([file("a.txt"), file("a.txt")], "Rename one"),
         ([file("a"), file("a/b.txt")], "Rename one"),
         ([{"name": "a.txt", "base64": "not base64!"}], "is not base64"),

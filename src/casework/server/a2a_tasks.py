@@ -23,6 +23,7 @@ from casework import telemetry
 from casework.errors import CaseworkError, Conflict, Forbidden, NotFound, Throttled, UsageError
 from casework.service import offerings, runs
 from casework.service.access import Acting
+from casework.service.carried import Attachment
 from casework.service.deployment import Deployment
 from casework.service.offerings import WAIT_SECONDS, Kind, Offering, Standing
 from casework.values import Json, JsonObject, dumps, with_integers
@@ -199,7 +200,7 @@ def _translated() -> Iterator[None]:
         raise errors.InternalError("Casework met an internal error. The server's log says where.") from None
 
 
-def _contents(message: types.Message) -> tuple[list[str], list[Json], list[offerings.Attachment]]:
+def _contents(message: types.Message) -> tuple[list[str], list[Json], list[Attachment]]:
     if any(part.WhichOneof("content") not in ("text", "data", "raw") for part in message.parts):
         raise errors.ContentTypeNotSupportedError("A part is text, data or a file's bytes. No URL is fetched.")
     texts = [part.text for part in message.parts if part.HasField("text")]

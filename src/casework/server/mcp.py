@@ -1,6 +1,5 @@
 """Published agents and workflows as MCP tools, over streamable HTTP with no sessions."""
 
-import base64
 import logging
 import sys
 from collections.abc import AsyncIterator
@@ -27,12 +26,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from casework import telemetry
 from casework.definitions.workflow import Param
-from casework.errors import CaseworkError, InputError, UsageError, unknown
+from casework.errors import CaseworkError, UsageError, unknown
 from casework.server.auth import acting_of
 from casework.service import offerings, runs
 from casework.service.access import Acting
+from casework.service.carried import from_base64
 from casework.service.deployment import Deployment
-from casework.service.offerings import WAIT_SECONDS, Attachment, Offering, Standing
+from casework.service.offerings import WAIT_SECONDS, Offering, Standing
 from casework.values import Json, JsonObject, dumps
 
 A = TypeVar("A", bound=BaseModel)
@@ -53,12 +53,6 @@ class _Arguments(BaseModel):
 class File(_Arguments):
     name: str = Field(description="Such as bill.pdf, or 37/bill.pdf for a document of case 37.")
     base64: str = Field(description="The file's content.")
-
-    def decoded(self) -> Attachment:
-        try:
-            return self.name, base64.b64decode("".join(self.base64.split()), validate=True)
-        except ValueError:
-            raise InputError(f"The content of {self.name[:200]!r} is not base64.") from None
 
 
 class _Waiting(_Arguments):
@@ -193,7 +187,7 @@ async def _call(deployment: Deployment, acting: Acting, tool: str, arguments: Js
         raise UsageError(unknown("tool", tool[:200], [*offered, GET_RESULT.name, CANCEL.name]))
     name = offered[tool].name
     given: Ask | Run = _parsed(Ask, arguments) if offered[tool].kind == "agent" else _parsed(Run, arguments)
-    files, key = [file.decoded() for file in given.files], given.idempotency_key
+    files, key = [from_base64(file.name, file.base64) for file in given.files], given.idempotency_key
     if isinstance(given, Ask):
         run = await offerings.ask(deployment, acting, name, given.text, given.conversation, files, key)
     else:

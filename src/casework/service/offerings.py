@@ -1,23 +1,17 @@
 """What an organization offers to other programs, and one way to call it that every protocol shares."""
 
-import asyncio
-import os
-import shutil
-import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from casework.definitions.base import KEY
-from casework.definitions.folder import is_safe
 from casework.definitions.workflow import Param
-from casework.errors import InputError, NotFound, UsageError
+from casework.errors import NotFound, UsageError
 from casework.orchestration import intake
 from casework.service import asks, runs, views, watching
 from casework.service.access import Acting, needs
+from casework.service.carried import Attachment, on_disk
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run, runs_of
 from casework.service.repeats import Once
@@ -25,11 +19,8 @@ from casework.values import MAX_DEPTH, Json, JsonObject, canonical, digest, too_
 
 WAIT_SECONDS = 25
 """The longest that one call waits: less than clients and proxies commonly allow a silent connection."""
-MAX_FILES = 2_000
 
 Kind = Literal["agent", "workflow"]
-Attachment = tuple[str, bytes]
-"""A name, which may have folders in it, and the file's content."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +96,7 @@ async def ask(
 ) -> str:
     """Start a turn, and give its run's id."""
     once = _once(acting, idempotency_key, ["agent", agent, text, conversation], files)
-    async with _on_disk(files) as folder:
+    async with on_disk(files) as folder:
         attached = [folder] if folder else []
         return await asks.ask(deployment, acting, agent, text, conversation=conversation, files=attached, once=once)
 
@@ -123,7 +114,7 @@ async def start(
     if too_deep(params):
         raise UsageError(f"The parameters are nested more than {MAX_DEPTH} deep.")
     once = _once(acting, idempotency_key, ["workflow", workflow, params], files)
-    async with _on_disk(files) as source:
+    async with on_disk(files) as source:
         if source and len(files) == 1 and "/" not in files[0][0]:
             source /= files[0][0]
         return await runs.start(deployment, acting, workflow, source=source, params=params, once=once)
@@ -167,35 +158,3 @@ def _text(status: str, shown: JsonObject) -> str:
         case "cancelled":
             return "The run was cancelled."
     return f"The run failed: {shown['error']}" if shown.get("error") else "The run failed."
-
-
-@asynccontextmanager
-async def _on_disk(files: Sequence[Attachment]) -> AsyncIterator[Path | None]:
-    """A private folder that holds the files until the run has taken them in."""
-    if not files:
-        yield None
-        return
-    if len(files) > MAX_FILES:
-        raise InputError(f"A call carries at most {MAX_FILES:,} files. Send a zip.")
-    private = Path(tempfile.mkdtemp(prefix="casework-")).resolve()
-    try:
-        await asyncio.to_thread(_write, private / "files", files)
-        yield private / "files"
-    except InputError as error:
-        raise InputError(str(error).replace(f"{private}{os.sep}", "")) from None
-    finally:
-        await asyncio.shield(asyncio.to_thread(shutil.rmtree, private, ignore_errors=True))
-
-
-def _write(folder: Path, files: Sequence[Attachment]) -> None:
-    for name, content in files:
-        if not is_safe(name):
-            raise InputError(f"{name[:200]!r} cannot name a file. Give a name like bill.pdf or 37/bill.pdf.")
-        try:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("xb") as file:
-                file.write(content)
-        except (FileExistsError, NotADirectoryError):
-            raise InputError(f"{name!r} has the name of another attached file or folder. Rename one.") from None
-        except OSError as error:
-            raise InputError(f"{name[:200]!r} could not be stored: {error.strerror}.") from None

@@ -1,13 +1,9 @@
 """A signed delivery to an automation. It starts a run or adds files to a case, once however often it is sent."""
 
-import asyncio
-import base64
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import sqlalchemy as sa
@@ -15,12 +11,13 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from casework.definitions.automation import WebhookAutomation
 from casework.definitions.release import Release
-from casework.documents import limits, names
+from casework.documents import limits
 from casework.errors import Conflict, Forbidden, NotFound, SetupError, StoreError, UsageError
 from casework.service import cases
 from casework.service.access import Acting
 from casework.service.automation import automations, signatures, unattended
 from casework.service.automation.activity import Activity
+from casework.service.carried import from_base64, on_disk
 from casework.service.deployment import Deployment
 from casework.store.database import insert_new, lock
 from casework.store.server_tables.automations import deliveries
@@ -103,14 +100,12 @@ async def _act(
         raise UsageError("`params` is nested too deeply.")
     if body.input is not None and body.input not in {file.name for file in body.files}:
         raise UsageError("`input` must be the name of one of the `files`.")
-    with TemporaryDirectory(prefix="casework-") as temporary:
-        folder = Path(temporary)
-        await asyncio.to_thread(_save, body.files, folder)
+    async with on_disk([from_base64(file.name, file.content) for file in body.files]) as folder:
         if not hook.add_files:
-            source = folder / (body.input or "") if body.files else None
+            source = folder and folder / (body.input or "")
             await automations.start(deployment, acting, release, name, delivery.claim, plain(body.params), source)
             return
-        if not (body.case and body.files):
+        if not (body.case and folder):
             raise UsageError("Give the `case`, and the `files` to add to it.")
         run = await store.db.read(partial(_run_with, store, acting, hook.add_files, body.case, body.run))
         # A case takes the same file only once, so a crash before the claim is safe to repeat.
@@ -122,22 +117,6 @@ async def _act(
             automations.record(connection, store, acting, name, run)
 
     await store.db.write(note)
-
-
-def _save(files: list[_File], folder: Path) -> None:
-    for number, file in enumerate(files):
-        if names.relative(file.name) != names.printable(file.name) or ":" in file.name[:2]:
-            raise UsageError(f"files.{number}.name must be a relative path like 37/bill.pdf, with no '..'.")
-        try:
-            content = base64.b64decode("".join(file.content.split()), validate=True)
-        except ValueError:
-            raise UsageError(f"files.{number}.content is not base64.") from None
-        try:
-            (folder / file.name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / file.name).open("xb") as saved:
-                saved.write(content)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"files.{number} could not be saved: {getattr(error, 'strerror', error)}.") from None
 
 
 def _run_with(
