@@ -17,8 +17,9 @@ CaseworkError               exit 1
     ToolError               a tool call that surely did not happen
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 
 class CaseworkError(Exception):
@@ -93,3 +94,8 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     if 0 < len(choices) <= 12:
         return f"no {kind} '{name}'. Choose from: {', '.join(choices)}."
     return f"no {kind} '{name}'."
+
+
+def misfits(faults: Sequence[Mapping[str, Any]], whole: str) -> list[str]:
+    """Pydantic's first few faults as sentences. They name the fields, and never repeat their values."""
+    return [f"{'.'.join(map(str, fault['loc']))[:100] or whole}: {fault['msg']}." for fault in faults[:10]]

@@ -26,7 +26,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from casework import telemetry
 from casework.definitions.workflow import Param
-from casework.errors import CaseworkError, UsageError, unknown
+from casework.errors import CaseworkError, UsageError, misfits, unknown
 from casework.server.auth import acting_of
 from casework.service import offerings, runs
 from casework.service.access import Acting
@@ -199,8 +199,7 @@ def _parsed(kind: type[A], arguments: JsonObject) -> A:
     try:
         return kind.model_validate(arguments)
     except ValidationError as error:
-        faults = (f"`{'.'.join(map(str, fault['loc']))}`: {fault['msg']}." for fault in error.errors()[:5])
-        raise UsageError(" ".join(faults)) from None
+        raise UsageError(" ".join(misfits(error.errors(), "The arguments"))) from None
 
 
 def _result(standing: Standing) -> CallToolResult:

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from casework.api import wire
-from casework.errors import CaseworkError
+from casework.errors import CaseworkError, misfits
 from casework.values import Json, dumps
 
 _MEANINGS = {
@@ -41,9 +41,7 @@ def response_for(error: CaseworkError) -> Response:
 
 
 def invalid(faults: Sequence[Mapping[str, Any]]) -> wire.Invalid:
-    """Names the fields, and never repeats their values."""
-    lines = (f"{'.'.join(map(str, fault['loc'])) or 'The request'}: {fault['msg']}." for fault in faults[:10])
-    return wire.Invalid("\n".join(lines))
+    return wire.Invalid("\n".join(misfits(faults, "The request")))
 
 
 def install(app: FastAPI) -> None:

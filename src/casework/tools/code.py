@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from casework.errors import DefinitionError, ToolError
+from casework.errors import DefinitionError, ToolError, misfits
 from casework.threads import call_user_function
 from casework.tools.base import Listing, Tool, ToolContext
 from casework.values import Json, JsonObject
@@ -63,7 +63,7 @@ class FunctionToolset:
         try:
             parsed = described.arguments.model_validate(args)
         except ValidationError as error:
-            raise ToolError("; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())) from None
+            raise ToolError(" ".join(misfits(error.errors(), "The arguments"))) from None
         values = {str(field.alias): getattr(parsed, name) for name, field in described.arguments.model_fields.items()}
         if described.context:
             values[described.context] = context

@@ -15,7 +15,7 @@ from casework.definitions.base import KEY
 from casework.definitions.channel import Channel
 from casework.definitions.release import Release
 from casework.definitions.setup import Setup
-from casework.errors import Forbidden, NotFound, NotSignedIn, SetupError, UsageError
+from casework.errors import Forbidden, NotFound, NotSignedIn, SetupError, UsageError, misfits
 from casework.service.access import Acting
 from casework.service.automation import signatures
 from casework.service.deployment import Deployment
@@ -89,5 +89,4 @@ def parsed(kind: type[M], body: bytes) -> M:
     try:
         return kind.model_validate_json(body or b"{}")
     except ValidationError as error:
-        first = error.errors()[0]
-        raise UsageError(f"{'.'.join(map(str, first['loc']))[:100] or 'The body'}: {first['msg']}.") from None
+        raise UsageError(misfits(error.errors(), "The body")[0]) from None
