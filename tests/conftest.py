@@ -26,7 +26,7 @@ SHORT_WAITS = {
     "casework.server.oidc.PROVIDER_SECONDS": PATIENCE,
     "casework.telemetry.EXPORT_SECONDS": PATIENCE,
     "casework.tools.http.CONNECT_SECONDS": PATIENCE,
-    "casework.tools.shell._START_SECONDS": PATIENCE,
+    "casework.tools.bubblewrap._START_SECONDS": PATIENCE,
     "casework.tools.mcp.LISTING_SECONDS": AN_HOUR,
 }
 
