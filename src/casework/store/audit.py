@@ -1,6 +1,7 @@
 """Each organization's own chained stream, of what its people did outside any run."""
 
 import time
+from collections.abc import Iterator
 from itertools import islice
 
 import sqlalchemy as sa
@@ -45,5 +46,13 @@ def trail(
     if row is None:
         return []
     stream = store.stream(connection, row)
-    rows = chain.verified(connection, stream.keys, organization, stream.id)
-    return [chain.unseal(stream, each) for each in islice(rows, offset, None if limit is None else offset + limit)]
+    rows = chain.verified(connection, stream.keys, organization, stream.id, offset)
+    return [chain.unseal(stream, each) for each in islice(rows, limit)]
+
+
+def backwards(connection: sa.Connection, store: Store, organization: str, before: int | None) -> Iterator[Stamped]:
+    """Newest first, read a page at a time."""
+    last = chain.head_of(connection, stream_of(organization)).seq
+    for end in range(last if before is None else min(last, before - 1), 0, -chain.PAGE):
+        start = max(0, end - chain.PAGE)
+        yield from reversed(trail(connection, store, organization, end - start, start))

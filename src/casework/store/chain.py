@@ -71,9 +71,17 @@ def extend(connection: sa.Connection, stream: Stream, new: Iterable[Entry]) -> N
     insert(connection, link(stream, head_of(connection, stream.id), new)[0])
 
 
-def verified(connection: sa.Connection, keys: OrganizationKeys, organization: str, stream: str) -> Iterator[Row]:
-    """A stream's rows, a page at a time. This needs no key of the stream's own."""
-    seq, previous = 0, b""
+def verified(
+    connection: sa.Connection, keys: OrganizationKeys, organization: str, stream: str, after: int = 0
+) -> Iterator[Row]:
+    """A stream's rows, a page at a time. This needs no key of the stream's own.
+
+    Each row's MAC covers the one before it, so rows can be checked from any place, without reading the earlier ones.
+    """
+    seq, previous = after, b""
+    if after:
+        stored = connection.scalar(sa.select(entries.c.mac).filter_by(stream=stream, seq=after))
+        previous = stored if isinstance(stored, bytes) else b""
     while True:
         rows = connection.execute(_PAGE, {"stream": stream, "after": seq}).all()
         for row in rows:

@@ -13,6 +13,7 @@ from casework.orchestration.scheduler import ENDED
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_case, find_run
+from casework.service.views import timestamp
 from casework.store import audit, chain, tables
 from casework.store.database import lock
 from casework.store.entries import Audited
@@ -37,6 +38,12 @@ def _named(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
     except Tampered:  # what is damaged can still be purged
         case = None
     return {"stream": row.id, "kind": row.kind, "run": row.run, "case": case, "conversation": row.conversation}
+
+
+def described(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
+    """Enough for a person to know a run or a case by."""
+    about = {"title": row.title, "created_at": timestamp(row.created_at), "purged": row.key is None}
+    return _named(connection, store, row) | about
 
 
 @needs("admin")
@@ -67,7 +74,7 @@ async def hold(
 async def holds(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     store = deployment.store
     query = streams.select().filter_by(organization=acting.organization, held=True).order_by(streams.c.created_at)
-    return await store.db.read(lambda c: [_named(c, store, row) for row in c.execute(query).all()])
+    return await store.db.read(lambda c: [described(c, store, row) for row in c.execute(query).all()])
 
 
 @dataclass
