@@ -71,6 +71,8 @@ ACCESS = {
     "POST /api/v1/approvals/{approval}": REVIEWERS,
     "GET /api/v1/effects": ANYONE,
     "POST /api/v1/effects/{effect}": REVIEWERS,
+    "GET /api/v1/spend": ANYONE,
+    "GET /api/v1/groups": ADMINS,
     "GET /api/v1/audit/log": ADMINS,
     "POST /api/v1/audit/verify": ADMINS,
     "GET /api/v1/audit/signer": ANYONE,

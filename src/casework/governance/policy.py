@@ -122,28 +122,33 @@ class Standing:
 
     ruling: Literal["allowed", "approval", "denied", "conditional"]
     notes: tuple[str, ...]
+    rules: tuple[int, ...] = field(default=(), compare=False)
+    """Where the rules behind it stand in the policy."""
+    depends: bool = field(default=False, compare=False)
+    """Whether a condition, or who runs it and where, can make the ruling stricter."""
 
 
 def standing(release: Release, role: str, tool: str, *, open: bool) -> Standing:
     """For `agent:NAME` or `workflow:NAME`. Rules that depend on who runs it, where, or with what become notes."""
     others = ("agent:", role.partition(":")[0] + ":")
-    rules = [
-        rule
-        for rule in release.policy.rules
+    placed = {
+        place: rule
+        for place, rule in enumerate(release.policy.rules)
         if fnmatchcase(f"tool:{tool}", rule.target)
         and (fnmatchcase(role, rule.subject) or not rule.subject.startswith(others))
-    ]
+    }
+    rules, places = placed.values(), tuple(placed)
     always = [rule for rule in rules if not rule.when and covers(rule.subject, ("organization", role))]
-    effects = {rule.effect for rule in always}
+    effects, possible = {rule.effect for rule in always}, {rule.effect for rule in rules}
     notes = tuple(_in_words(rule, rule in always) for rule in rules if rule not in always or rule.effect != "allow")
     if "deny" in effects:
-        return Standing("denied", ("by a deny rule",))
+        return Standing("denied", ("by a deny rule",), tuple(at for at in places if placed[at].effect == "deny"))
     if "approval" in effects:
-        return Standing("approval", notes)
+        return Standing("approval", notes, places, "deny" in possible)
     if "allow" in effects or open:
-        return Standing("allowed", notes)
-    if any(rule.effect in ("allow", "approval") for rule in rules):
-        return Standing("conditional", notes)
+        return Standing("allowed", notes, places, bool(possible & {"deny", "approval"}))
+    if possible & {"allow", "approval"}:
+        return Standing("conditional", notes, places)
     return Standing("denied", ("no rule allows it",))
 
 

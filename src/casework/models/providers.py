@@ -1,7 +1,7 @@
 """From a model's definition to a model that can be asked: which address, which key and which price."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -47,6 +47,20 @@ SERVED_VARIABLES = frozenset(
     for name in usual.url_variables + usual.key_variables
 ) | {"OPENAI_ORG_ID", "OPENAI_PROJECT_ID"}
 """What a served organization's models read from its secrets."""
+
+
+def variables_of(definition: ModelDefinition, present: Collection[str]) -> dict[str, bool]:
+    """The variables that a model reads, each with whether it must still be set, given those that are `present`."""
+    if (usual := _USUAL.get(definition.name.partition(":")[0])) is None:
+        return {}
+    urls = () if definition.base_url else usual.url_variables
+    keys = () if definition.api_key else usual.key_variables
+    return {
+        name: needed and name == names[0] and not any(other in present for other in names)
+        for names, needed in ((keys, usual.needs_key), (urls, usual.url is None))
+        for name in names
+        if name in SERVED_VARIABLES
+    }
 
 
 def connect(

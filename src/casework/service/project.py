@@ -94,6 +94,18 @@ async def listings(equipment: Equipment, *, connect: bool = False) -> dict[str, 
     return found
 
 
+def assumed(release: Release, *others: Release) -> dict[str, Listing]:
+    """For toolsets that are not asked: each is taken to have every tool that these releases name, and `*`, the rest."""
+    named: dict[str, set[str]] = {}
+    for each in release, *others:
+        tools = [rule.target.removeprefix("tool:") for rule in each.policy.rules]
+        tools += (tool for card in each.cards.values() for tool in (*card.tools, *card.deferred_tools))
+        tools += (f"{name}.{tool}" for name, own in each.toolsets.items() for tool in (*own.effects, *own.bind))
+        for toolset, _, tool in (tool.partition(".") for tool in tools):
+            named.setdefault(toolset, {"*"}).add(tool)
+    return {name: Listing({t: Tool(t, "", {}) for t in sorted(named.get(name, "*"))}) for name in release.toolsets}
+
+
 async def validate(equipment: Equipment, *, scripts: bool = False) -> dict[str, Listing]:
     """Raises DefinitionError with every problem. Without `scripts`, a broken script is left to block when it runs."""
     release, found = equipment.release, await listings(equipment)

@@ -2,7 +2,7 @@
 
 from casework.api import shapes
 from casework.api.operation import Operation
-from casework.service import asks, cases, inbox, runs, views, voice, watching
+from casework.service import asks, cases, inbox, runs, spend, views, voice, watching
 from casework.service.records import audit, audit_export, exports, keys, retention
 
 OPERATIONS: list[Operation] = [
@@ -29,6 +29,7 @@ OPERATIONS: list[Operation] = [
     Operation("POST", "/approvals/{approval}", inbox.decide, hidden=("seen",), shape=shapes.Decision),
     Operation("GET", "/effects", inbox.list_effects, shape=list[shapes.Effect]),
     Operation("POST", "/effects/{effect}", inbox.resolve, shape=shapes.Resolution),
+    Operation("GET", "/spend", spend.report),
     Operation("GET", "/audit/log", audit.log),
     Operation("POST", "/audit/verify", audit.verify),
     Operation("GET", "/audit/signer", keys.show),

@@ -13,11 +13,12 @@ from casework.definitions.release import Release
 from casework.definitions.scenario import Scenario
 from casework.definitions.toolset import ToolsetBase
 from casework.definitions.workflow import AgentStep, ApprovalStep, Workflow, WorkflowStep, walk
+from casework.governance.policy_words import in_full
 from casework.service import project
 from casework.service.authoring.history import differences
 from casework.service.authoring.publishing import admins_among, listed
 from casework.service.project import Authority
-from casework.tools.base import Listing, Tool
+from casework.tools.base import Listing
 from casework.values import JsonObject, dumps
 
 MATCHED_LINES = 5000
@@ -70,17 +71,8 @@ class Comparison:
 
     @cached_property
     def _found(self) -> list[dict[str, Listing]]:
-        """An MCP server is not asked for its tools, so it is taken to have each that either release names."""
-        named: dict[str, set[str]] = {}
-        for release in self.old, self.new:
-            tools = [rule.target.removeprefix("tool:") for rule in release.policy.rules]
-            tools += (tool for card in release.cards.values() for tool in (*card.tools, *card.deferred_tools))
-            tools += (f"{name}.{t}" for name, own in release.toolsets.items() for t in (*own.effects, *own.bind))
-            for toolset, _, tool in (tool.partition(".") for tool in tools):
-                named.setdefault(toolset, {"*"}).add(tool)
         return [
-            {name: Listing({t: Tool(t, "", {}) for t in sorted(named.get(name, "*"))}) for name in release.toolsets}
-            | dict(listings)
+            project.assumed(release, self.old, self.new) | dict(listings)
             for release, listings in ((self.old, self.old_listings), (self.new, self.new_listings))
         ]
 
@@ -209,14 +201,9 @@ class Comparison:
                 yield f"The {kind} {name} is {_how(name, old, new)}{acts}."
 
     def _policy(self) -> Iterator[str]:
-        old, new = (
-            dict.fromkeys(
-                _settings(rule, list(rule.model_dump(exclude_defaults=True))) for rule in release.policy.rules
-            )
-            for release in (self.old, self.new)
-        )
-        yield from (f"Policy loses the rule {rule}." for rule in old if rule not in new)
-        yield from (f"Policy gains the rule {rule}." for rule in new if rule not in old)
+        old, new = ({rule.model_dump_json(): rule for rule in release.policy.rules} for release in (self.old, self.new))
+        yield from (f"Policy loses the rule: {in_full(rule)}" for key, rule in old.items() if key not in new)
+        yield from (f"Policy gains the rule: {in_full(rule)}" for key, rule in new.items() if key not in old)
 
 
 def _terms(row: Authority) -> str:

@@ -104,7 +104,11 @@ def propose_install(home: Home, env: Mapping[str, str], request: Request) -> Pro
         _report(plan, action)
         | {
             "origin": origin,
-            "values": [{"name": n, "label": v.label, "type": v.type, "state": state(n)} for n, v in declared.items()],
+            "values": [
+                {"name": n, "label": v.label, "type": v.type, "state": state(n)}
+                | ({"options": list(v.options)} if v.options else {})
+                for n, v in declared.items()
+            ],
             "translated": list(bundle.translated),
             "not_translated": list(bundle.not_translated),
         },

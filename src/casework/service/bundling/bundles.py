@@ -85,6 +85,16 @@ async def list_installed(deployment: Deployment, acting: Acting) -> list[JsonObj
     return await asyncio.to_thread(bundle_plans.listed, await _home(deployment, acting.organization, files))
 
 
+@needs("admin")
+async def own_names(deployment: Deployment, acting: Acting) -> dict[str, list[str]]:
+    """The organization's groups, models and users, which can take the place of those that a bundle names."""
+    store, organization = deployment.store, acting.organization
+    known = await store.db.read(partial(_known, organization))
+    published = await store.current_digest(organization)
+    known["model"] = {*(await store.current_release(organization)).settings.models} if published else set()
+    return {kind: sorted(names) for kind, names in known.items()}
+
+
 def _place(name: str) -> str:
     return f"bundle {name}"
 
@@ -137,10 +147,14 @@ async def _carry_out(
     return report | {"done": True}
 
 
+def _known(organization: str, connection: sa.Connection) -> dict[str, set[str]]:
+    people = connection.execute(members.select().filter_by(organization=organization, disabled=False)).all()
+    return {"user": {one.name for one in people}, "group": {group for one in people for group in one.groups}}
+
+
 def _absent(organization: str, proposal: Proposal, connection: sa.Connection) -> list[str]:
     """The groups and users that the bundle will name, and that this organization lacks."""
-    people = connection.execute(members.select().filter_by(organization=organization, disabled=False)).all()
-    known = {"user": {one.name for one in people}, "group": {group for one in people for group in one.groups}}
+    known = _known(organization, connection)
     lacks = {"user": "There is no user '{}', so nothing can act as them.", "group": "Nobody is in the group '{}'."}
     return [
         f"{lacks[kind].format(ours)} Add one, or give --{kind} {theirs}=NAME."

@@ -1,5 +1,6 @@
 """Where bundles come from: a file, or the catalogue of examples. Those are read as data, and never imported."""
 
+import asyncio
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -70,7 +71,7 @@ def offered() -> list[JsonObject]:
 @needs("view")
 async def entries(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     """The bundles that come with Casework."""
-    return offered()
+    return await asyncio.to_thread(offered)
 
 
 @needs("operate")

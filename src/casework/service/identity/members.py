@@ -146,6 +146,11 @@ async def list_users(deployment: Deployment, acting: Acting, limit: int = 100, o
 
 
 @needs("admin")
+async def show_user(deployment: Deployment, acting: Acting, name: str) -> JsonObject:
+    return await deployment.store.db.read(lambda connection: _shown(_user(connection, acting.organization, name)))
+
+
+@needs("admin")
 async def invite(deployment: Deployment, acting: Acting, name: str) -> JsonObject:
     """A one-time token with which a user sets a password, or replaces a forgotten one. It voids any earlier one."""
     store, organization = deployment.store, acting.organization
@@ -189,9 +194,12 @@ async def create_key(deployment: Deployment, acting: Acting, user: str | None = 
 
 
 @needs("view")
-async def list_keys(deployment: Deployment, acting: Acting, limit: int = 100, offset: int = 0) -> list[JsonObject]:
-    """One's own API keys, oldest first. An admin sees everyone's."""
-    query = paged(_keys_in_reach(acting).order_by(identity.tokens.c.created_at, identity.tokens.c.id), limit, offset)
+async def list_keys(
+    deployment: Deployment, acting: Acting, limit: int = 100, offset: int = 0, user: str | None = None
+) -> list[JsonObject]:
+    """One's own API keys, oldest first. An admin sees everyone's, or those of `user`."""
+    keys = _keys_in_reach(acting).filter_by(**{"holder": user} if user else {})
+    query = paged(keys.order_by(identity.tokens.c.created_at, identity.tokens.c.id), limit, offset)
     rows = await deployment.store.db.read(lambda connection: connection.execute(query).all())
     return [
         {"id": row.id, "user": row.holder, "label": row.label, "created_at": timestamp(row.created_at)} for row in rows
