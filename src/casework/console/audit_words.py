@@ -1,0 +1,69 @@
+"""The audit log's actions in words. One that is not here is shown by its name, with all that was recorded."""
+
+from casework.values import JsonObject
+
+# For each action: its name in the filter, and what a person did. The run or case that it names follows the words.
+ACTIONS: dict[str, dict[str, tuple[str, str]]] = {
+    "Viewing": {
+        "view": ("Viewed a run or case", "viewed"),
+        "view_inbox": ("Viewed the inbox", "viewed the inbox"),
+        "follow": ("Followed a run", "followed"),
+        "speak": ("Heard an answer", "heard the answer of"),
+    },
+    "Records": {
+        "reveal": ("Revealed withheld drafts", "revealed the withheld drafts of"),
+        "download": ("Downloaded a file", "downloaded a file of"),
+        "export_cases": ("Exported a run's table", "exported the table of"),
+        "export": ("Exported a signed record", "exported the signed record of"),
+        "hold": ("Placed a legal hold", "placed a legal hold on"),
+        "release": ("Released a legal hold", "released the legal hold on"),
+        "purge": ("Purged", "purged records"),
+        "backup": ("Made a backup", "made a backup"),
+        "rotate": ("Rotated the key", "rotated the deployment's key"),
+    },
+    "People": {
+        "user.signin": ("Signed in", "signed in"),
+        "user.add": ("Added a person", "added {user}"),
+        "user.change": ("Changed a person", "changed {user}"),
+        "user.invite": ("Made an invitation", "made an invitation for {user}"),
+        "user.password": ("Set a password", "set their password"),
+        "key.create": ("Made an API key", "made an API key for {user}"),
+        "key.revoke": ("Revoked an API key", "revoked an API key of {user}"),
+        "organization.create": ("Created the organization", "created the organization"),
+    },
+    "Definitions": {
+        "publish": ("Published", "published release {publication}"),
+        "policy": ("Changed the policy", "changed the policy, in release {publication}"),
+        "publishing.rules": ("Set who may publish", "set who may publish"),
+        "test": ("Ran scenarios", "ran the scenarios"),
+        "secret.set": ("Set a secret", "set the secret {name}"),
+        "secret.remove": ("Removed a secret", "removed the secret {name}"),
+        "bundle.install": ("Installed a bundle", "installed the bundle {name}"),
+        "bundle.remove": ("Removed a bundle", "removed the bundle {name}"),
+        "bundle.export": ("Exported a bundle", "exported the definitions as a bundle"),
+        "code.install": ("Installed code", "installed code"),
+        "automation.fire": ("An automation fired", "started, by the automation {name},"),
+    },
+}
+
+_WORDS = {action: words for group in ACTIONS.values() for action, (_, words) in group.items()}
+_FOR_MACHINES = "run", "stream", "seq", "release", "digest", "plan", "before", "after"
+_COUNTED = "streams", "items"
+
+
+def said(entry: JsonObject) -> tuple[str, JsonObject]:
+    """What was done, and whatever else the entry records that a person would want."""
+    about, action = entry["about"], entry["action"]
+    words = _WORDS.get(action, f"did “{action}”" + " on" * bool(entry["place"]))
+    rest = {
+        name: len(value) if name in _COUNTED else value
+        for name, value in about.items()
+        if name not in _FOR_MACHINES and f"{{{name}}}" not in words
+    }
+    if "streams" in rest:
+        rest["runs and cases"] = rest.pop("streams")
+    if "older_than_seconds" in rest:
+        rest["older than"] = f"{rest.pop('older_than_seconds') / 86400:g} days"
+    # An empty value matters only where it took the place of another.
+    kept = {name: value for name, value in rest.items() if value not in (None, []) or action == "user.change"}
+    return words.format_map(dict.fromkeys(("user", "name", "publication"), "") | about), kept

@@ -1,0 +1,30 @@
+"""Secrets and setup values. One goes in, and no page ever holds it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form
+from starlette.responses import Response
+
+from casework.console.visits import Visit
+from casework.models.providers import SERVED_VARIABLES
+from casework.service.identity import secrets, supplies
+
+router = APIRouter()
+
+
+@router.get("/secrets")
+async def show(visit: Visit) -> Response:
+    listed = await visit.call(supplies.list_supplies)
+    return visit.show("secrets/secrets.html", supplies=listed, variables=sorted(SERVED_VARIABLES))
+
+
+@router.post("/secrets")
+async def set_one(visit: Visit, name: Annotated[str, Form()] = "", value: Annotated[str, Form()] = "") -> Response:
+    await visit.call(supplies.supply, name.strip(), value.replace("\r\n", "\n").strip())
+    return visit.done("Saved. Work that starts or resumes from now on uses it.")
+
+
+@router.post("/secrets/{name}/remove")
+async def remove(visit: Visit, name: str) -> Response:
+    await visit.call(secrets.remove_secret, name)
+    return visit.done(f"Removed {name}.")
