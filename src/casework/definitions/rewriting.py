@@ -111,7 +111,7 @@ def _splices(text: str, node: yaml.Node, old: Json, new: Json) -> Iterator[Splic
             yield from ((_line_start(text, member), _line_end(text, member), "") for member in node.value[start:end])
             at = _line_end(text, node.value[end - 1]) if end else _line_start(text, node)
             if new[first:last]:
-                yield at, at, _lines(node, new[first:last])
+                yield at, at, "".join(_item(node, item) for item in new[first:last])
     else:
         end = _end(node) - (text[_end(node) - 1] == "\n")
         indent = " " * (isinstance(node, yaml.SequenceNode) and not node.flow_style)  # a list may stand under its key
@@ -121,6 +121,14 @@ def _splices(text: str, node: yaml.Node, old: Json, new: Json) -> Iterator[Splic
 def _lines(parent: yaml.Node, members: Json) -> str:
     text = dump(members, flow=None if _has_leaves(members) else False)
     return "".join(" " * parent.start_mark.column + line + "\n" for line in text.split("\n")[:-1])
+
+
+def _item(parent: yaml.Node, item: Json) -> str:
+    """Among mappings that each stand on one line, so does a new one, unless it holds others."""
+    is_flat = isinstance(item, dict) and not any(isinstance(one, list | dict) for one in item.values())
+    if is_flat and any(isinstance(one, yaml.MappingNode) and one.flow_style for one in parent.value):
+        return f"{' ' * parent.start_mark.column}- {dump(item, flow=True)}"
+    return _lines(parent, [item])
 
 
 def _has_leaves(members: Json) -> bool:

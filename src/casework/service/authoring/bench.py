@@ -87,8 +87,7 @@ class Bench:
         found = [path]
         waiting = [other for other in self.changes if other != path and (among is None or other in among)]
         for one in found:
-            names, words = self._names(one), self._words(one)
-            near = {o for o in waiting if self._names(o) & (names | words) or names & self._words(o)}
+            near = {o for o in waiting if _folder(o) == _folder(one) or self._needs(one, o) or self._needs(o, one)}
             found += sorted(near)
             waiting = [other for other in waiting if other not in near]
         return sorted(one for one in found if one in self.changes)
@@ -114,22 +113,28 @@ class Bench:
 
     def _names(self, path: str) -> set[str]:
         if path != "casework.yaml":
-            return {key_of(path) if "/" in path else path}
+            return {key_of(path)} if "/" in path else set()
         old, new = (fields_of(path, files.get(path)) for files in (self.before.files, self.files))
         parts = [(old.get(part), new.get(part)) for part in ("models", "setup")]
         return {
             n for was, now in parts if isinstance(now, dict) for n in now if not isinstance(was, dict) or n not in was
         }
 
-    def _words(self, path: str) -> set[str]:
-        if path not in self._changed_words:
+    def _needs(self, path: str, other: str) -> bool:
+        """It starts to name the other, or stops naming one that is to be deleted."""
+        if path not in self._words:
             old, new = (_settings(path, files.get(path, b"")) for files in (self.before.files, self.files))
-            self._changed_words[path] = set(_WORD.findall("\n".join(old ^ new)))
-        return self._changed_words[path]
+            self._words[path] = [set(_WORD.findall("\n".join(lines))) for lines in (new - old, old - new)]
+        return not self._names(other).isdisjoint(self._words[path][other not in self.files])
 
     @cached_property
-    def _changed_words(self) -> dict[str, set[str]]:
+    def _words(self) -> dict[str, list[set[str]]]:
         return {}
+
+
+def _folder(path: str) -> list[str]:
+    """The files of one skill, or of one knowledge scope, are one thing."""
+    return path.split("/")[:2]
 
 
 def _settings(path: str, data: bytes) -> set[str]:

@@ -11,11 +11,13 @@ from casework.definitions.workflow import ApprovalStep, walk
 from casework.errors import Forbidden, UsageError
 from casework.service import project
 from casework.service.access import Acting, needs
-from casework.service.authoring import publishing
+from casework.service.authoring import drafts, publishing
 from casework.service.authoring.bench import Bench, fields_of, key_of, kind_of
 from casework.service.deployment import Deployment
 from casework.store.server_tables.identity import users
 from casework.values import JsonObject
+
+MAX_PROBLEMS = 20
 
 
 def definitions(bench: Bench) -> list[JsonObject]:
@@ -65,11 +67,11 @@ async def choices(deployment: Deployment, acting: Acting, bench: Bench) -> JsonO
 
 
 @needs("view")
-async def list_tools(deployment: Deployment, acting: Acting) -> list[JsonObject]:
+async def list_tools(deployment: Deployment, acting: Acting, *, connect: bool = True) -> list[JsonObject]:
     """The published toolsets' tools, with what each does. MCP servers are asked, except on behalf of a viewer."""
     release = await deployment.store.current_release(acting.organization)
     equipment = await deployment.runtime.equipment(acting.organization, release, complete=False)
-    found = await project.listings(equipment, connect=acting.may("work"))
+    found = await project.listings(equipment, connect=connect and acting.may("work"))
 
     def described(row: JsonObject) -> JsonObject:
         toolset, _, name = row["tool"].partition(".")
@@ -95,6 +97,22 @@ async def examine(deployment: Deployment, acting: Acting, bench: Bench, path: st
     report = project.report(candidate.release, candidate.listings)
     own: Mapping[str, JsonObject] = report.get(f"{kind_of(path)}s", {})
     return found | {"problems": [], "tools": own.get(key_of(path), {}).get("tools", [])}
+
+
+@needs("author")
+async def submit_together(deployment: Deployment, acting: Acting, bench: Bench, path: str) -> list[str]:
+    """Submit a draft that has no problems, and with it those of one's own that belong with it."""
+    if path not in bench.drafts:
+        raise UsageError(f"{path[:200]} is as it was published, so there is nothing to submit.")
+    if problems := in_lines((await examine(deployment, acting, bench, path))["problems"]):
+        raise UsageError("\n".join(["Nothing was submitted. Mend these first:", *problems]))
+    own = [one for one in bench.together(path) if one == path or acting.user.name in bench.drafts[one].editors]
+    await drafts.submit(deployment, acting, own)
+    return own
+
+
+def in_lines(problems: list[JsonObject]) -> list[str]:
+    return [f"{one['path']}:{one['line']}: {one['message']}" for one in problems[:MAX_PROBLEMS]]
 
 
 def _placed(problem: str, path: str) -> JsonObject:

@@ -68,6 +68,12 @@ class History:
             if path in snapshot.digests
         }
 
+    def version(self, wanted: str | None) -> bytes:
+        """A file as it once was published, by its digest. Empty if no publication recorded it."""
+        name = self.store.keys(self.connection, self.organization).name((wanted or "").encode())
+        query = sa.select(contents.c.body).filter_by(organization=self.organization, name=name)
+        return self._open(body, f"file {name}") if (body := self.connection.scalar(query)) else b""
+
     def add(self, before: Snapshot, release: str, files: Mapping[str, bytes], about: JsonObject) -> Snapshot:
         """Call this under the organization's lock."""
         keys, after = self.store.keys(self.connection, self.organization), digests_of(files)

@@ -1,15 +1,22 @@
 """Approval rules, as edits of the draft of policy.yaml. Only an admin's publication puts one in force."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+from casework.agents.toolbox import OPEN
 from casework.definitions.policy import Policy
 from casework.definitions.release import Release
 from casework.definitions.rewriting import rewrite, value_of
-from casework.errors import UsageError
+from casework.errors import Conflict, DefinitionError, UsageError
 from casework.governance.policy import covers, standing
+from casework.service.access import Acting, needs
+from casework.service.authoring import drafts
 from casework.service.authoring.bench import Bench
 from casework.service.authoring.publishing import POLICY
+from casework.service.deployment import Deployment
 from casework.values import JsonObject
+
+MAX_ROWS = 100
 
 
 def policy_of(data: bytes | None) -> Release:
@@ -28,15 +35,47 @@ def with_approval(bench: Bench, rule: JsonObject) -> bytes:
     return _written(bench, kept if rule in kept else [*kept, rule])
 
 
-def switched(bench: Bench, holder: str, tool: str, group: str | None) -> bytes:
-    """The policy in which a tool needs this group's approval or, with no group, needs none."""
+@needs("author")
+async def switch(
+    deployment: Deployment, acting: Acting, bench: Bench, holder: str, tool: str, group: str | None
+) -> None:
+    """Propose that a tool needs this group's approval or, with no group, that it needs none."""
+    if bench.status(POLICY) == "stale":
+        raise Conflict(f"The published {POLICY} has changed since its draft was started. Open it, and save it again.")
+    await drafts.edit(deployment, acting, [bench.edit(POLICY, _switched(bench, holder, tool, group))])
+
+
+def permissions(bench: Bench, holder: str, patterns: Sequence[str], tools: Sequence[JsonObject]) -> JsonObject:
+    """How the drafted policy stands on each tool that these patterns name, and where that is only a proposal."""
+    published = policy_of(bench.before.files.get(POLICY))
+    try:
+        drafted, problem = policy_of(bench.files.get(POLICY)), False
+    except DefinitionError:
+        drafted, problem = published, True
+    known = {tool["tool"]: tool for tool in tools if "problem" not in tool}
+    named = [(p, tool) for p in patterns for tool in [t for t in known if fnmatchcase(t, p)] or [p]]
+
+    def row(pattern: str, tool: str) -> JsonObject:
+        now, was = (standing(one, holder, tool, open=tool.partition(".")[0] in OPEN) for one in (drafted, published))
+        about = {part: known.get(tool, {}).get(part, "") for part in ("effect", "description")}
+        groups = list(dict.fromkeys(_approvers(drafted.policy, holder, tool)))
+        ruled = {"ruling": now.ruling, "notes": now.notes, "groups": groups, "proposed": now != was}
+        return {"pattern": pattern, "tool": tool, **about, **ruled}
+
+    # However many tools one pattern has, each pattern keeps a row, by which it can be removed.
+    firsts = dict(reversed(named))
+    shown = [pair for index, pair in enumerate(named) if index < MAX_ROWS or firsts[pair[0]] == pair[1]]
+    return {"rows": [row(*pair) for pair in shown], "more": len(named) - len(shown), "problem": problem}
+
+
+def _switched(bench: Bench, holder: str, tool: str, group: str | None) -> bytes:
     published, rules = _rules(bench.before.files.get(POLICY)), _rules(bench.files.get(POLICY))
     own = {"subject": holder, "target": f"tool:{tool}"}
     allow = own | {"effect": "allow"}
     taken_out = [r for r in published if r not in rules and r["effect"] == "approval" and _is_about_the_same(r, own)]
     if group:
         # Switching off and on again must not lose a rule's other terms, such as a second approver.
-        back = [rule for rule in taken_out if rule["group"] == group] or [approval_rule(holder, tool, group)]
+        back = taken_out or [approval_rule(holder, tool, group)]
         kept = [rule for rule in rules if rule in published or not _is_about_the_same(rule, own)]
         return _written(bench, [*kept, *(rule for rule in back if rule not in kept)])
     asking = [rule for rule in rules if _always_asks(rule, holder, tool)]
@@ -47,11 +86,11 @@ def switched(bench: Bench, holder: str, tool: str, group: str | None) -> bytes:
         )
     without = _written(bench, rules := [rule for rule in rules if rule not in asking])
     # An approval rule also permits. Taking a published one out must not leave the tool denied.
-    denied = standing(policy_of(without), holder, tool, open=False).ruling != "allowed"
+    denied = standing(policy_of(without), holder, tool, open=tool.partition(".")[0] in OPEN).ruling != "allowed"
     return _written(bench, [*rules, allow]) if denied and any(rule in published for rule in asking) else without
 
 
-def approvers(policy: Policy, holder: str, tool: str) -> list[str]:
+def _approvers(policy: Policy, holder: str, tool: str) -> list[str]:
     """The groups that must approve every call of this tool."""
     rules = (rule.model_dump() for rule in policy.rules)
     return [rule["group"] for rule in rules if _always_asks(rule, holder, tool)]

@@ -18,7 +18,6 @@ from casework.service.deployment import Deployment
 from casework.values import JsonObject, digest
 
 WRITABLE = ("agent", "workflow", "skill", "check", "scenario")
-MAX_PROBLEMS = 20
 
 
 @dataclass
@@ -124,13 +123,12 @@ class Scribe:
 
     async def findings(self, acting: Acting, now: Bench, path: str) -> JsonObject:
         found = await editing.examine(self.deployment, acting, now, path)
-        problems = [f"{one['path']}:{one['line']}: {one['message']}" for one in found["problems"]]
         parts = {
             "setup_requirements": [one for one in found["requirements"] if not one["met"]],
             "policy_once_published": found.get("tools"),
             "drafts": found["drafts"],
         }
-        return {"problems": problems[:MAX_PROBLEMS]} | {name: part for name, part in parts.items() if part}
+        return {"problems": editing.in_lines(found["problems"])} | {name: part for name, part in parts.items() if part}
 
 
 def _mark(path: str, content: bytes) -> str:

@@ -11,7 +11,7 @@ from casework.definitions.rewriting import saved_like, with_body
 from casework.definitions.source import decode
 from casework.definitions.toolset import AUTHORING_READS, BUILT_IN, ToolsetBase
 from casework.errors import CaseworkError, Conflict, StoreError, ToolError, UsageError
-from casework.service.authoring import drafts, editing, proposals, reviews, trials
+from casework.service.authoring import editing, proposals, reviews, trials
 from casework.service.authoring.bench import key_of, kind_of
 from casework.service.authoring.publishing import POLICY
 from casework.service.authoring.scribe import Scribe
@@ -252,16 +252,13 @@ class _Tools:
     async def submit(self, path: Path = "") -> Json:
         """Submit a draft, with the person's drafts that belong with it, for review. It does not publish them."""
         (acting, now), path = await self.scribe.bench(), self.scribe.path(path)
-        own = [one for one in now.together(path) if acting.user.name in now.drafts[one].editors]
-        if path not in own:
-            raise UsageError(f"{acting.user.name} has no draft of {path} to submit.")
-        found = await self.scribe.findings(acting, now, path)
-        if found["problems"]:
-            raise UsageError("\n".join(["Nothing was submitted. Mend these first:", *found["problems"]]))
-        await drafts.submit(self.deployment, acting, own)
+        if path in now.drafts and acting.user.name not in now.drafts[path].editors:
+            raise UsageError(f"The draft of {path} is someone else's, so it is theirs to submit.")
+        own = await editing.submit_together(self.deployment, acting, now, path)
+        unmet = [one for one in now.requirements(own) if not one["met"]]
         who = "the person, starting with `casework drafts review`" if now.in_folder else "someone else"
         who = "an admin" if POLICY in own and not now.in_folder else who
-        waiting = {"setup_requirements": found["setup_requirements"]} if "setup_requirements" in found else {}
+        waiting = {"setup_requirements": unmet} if unmet else {}
         return {"submitted": own, "published": False, "next": f"It must be reviewed and published by {who}."} | waiting
 
 

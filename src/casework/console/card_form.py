@@ -1,0 +1,108 @@
+"""A card as a form. Only a field that differs from the source is written back, so whatever the form lacks stays."""
+
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from starlette.datastructures import FormData
+
+from casework.definitions.rewriting import rewrite, value_of, with_body
+from casework.definitions.source import Source, parse_front_matter
+from casework.errors import DefinitionError
+from casework.values import Json, JsonObject
+
+TEXTS = ("description", "model", "answer", "checks.fallback", "voice.transcription", "voice.speech")
+NUMBERS = ("limits.turns", "limits.seconds")
+LISTS = ("tools", "skills", "knowledge", "checks.request", "checks.draft")
+SECTION = ("id", "task", "approval")
+_SHOWN = {name.partition(".")[0] for name in (*TEXTS, *NUMBERS, *LISTS, "plan")}
+
+
+@dataclass(frozen=True)
+class CardForm:
+    source: Source
+    fields: JsonObject
+    """By the name of its control."""
+    others: list[str]
+    """What the card sets and the form has no control for."""
+
+    @classmethod
+    def of(cls, path: str, text: str) -> "CardForm | None":
+        """None if the source is too far from a card for a form to show it faithfully."""
+        try:
+            source, body = parse_front_matter(path, text)
+            fields: JsonObject = {name: _text(_at(source.value, name)) for name in (*TEXTS, *NUMBERS)}
+            fields |= {name: [_text(one) for one in _list(_at(source.value, name))] for name in LISTS}
+            plan = [{part: _text(_at(one, part)) for part in SECTION} for one in _list(_at(source.value, "plan"))]
+        except (DefinitionError, TypeError):
+            return None
+        if any(set(one or ()) - set(SECTION) for one in source.value.get("plan") or ()):
+            return None
+        others = [name for name in source.value if name not in _SHOWN]
+        return cls(source, fields | {"instructions": body, "plan": plan}, others)
+
+    def field_at(self, line: int) -> str | None:
+        """The card's top field that holds a line."""
+        tops = {at: str(route[0]) for route, at in self.source.lines.items() if len(route) == 1 and at <= line}
+        return tops[max(tops)] if tops else None
+
+
+def posted(form: FormData) -> JsonObject:
+    def texts(name: str) -> list[str]:
+        return [str(value).replace("\r\n", "\n") for value in form.getlist(name)]
+
+    rows = zip_longest(*(texts(f"plan.{part}") for part in SECTION), fillvalue="")
+    fields: JsonObject = {name: found[0] for name in (*TEXTS, *NUMBERS, "instructions") if (found := texts(name))}
+    return fields | {name: texts(name) for name in LISTS} | {"plan": [dict(zip(SECTION, r, strict=True)) for r in rows]}
+
+
+def applied(path: str, text: str, fields: JsonObject) -> str:
+    if (before := CardForm.of(path, text)) is None:
+        return text
+    data = text.encode()
+    value = value_of(path, data)
+    for name, given in fields.items():
+        if given == (old := before.fields[name]) or name == "instructions":
+            continue
+        if name in LISTS:  # a form lists them in its own order
+            kept = [one for one in _list(_at(value, name)) if _text(one) in given]
+            if set(given) != set(old):
+                _put(value, name, kept + [one for one in dict.fromkeys(given) if one not in old])
+        elif name == "plan":
+            _put(value, name, [{part: one for part, one in row.items() if one or part != "approval"} for row in given])
+        else:
+            given = given.strip()
+            _put(value, name, int(given) if name in NUMBERS and given.isdecimal() and len(given) < 20 else given)
+    data = rewrite(path, data, value)
+    return (with_body(path, data, fields["instructions"]) if "instructions" in fields else data).decode()
+
+
+def _at(value: Json, name: str) -> Json:
+    for part in name.split("."):
+        if not isinstance(value, dict | None):
+            raise TypeError(name)
+        value = (value or {}).get(part)
+    return value
+
+
+def _text(value: Json) -> str:
+    if isinstance(value, list | dict):
+        raise TypeError(value)
+    return "" if value is None else str(value)
+
+
+def _list(value: Json) -> list[Json]:
+    if not isinstance(value, list | None):
+        raise TypeError(value)
+    return value or []
+
+
+def _put(value: JsonObject, name: str, new: Json) -> None:
+    """An empty field is left out, and so is a mapping that it leaves empty."""
+    top, _, inner = name.partition(".")
+    if inner:
+        _put(held := dict(value.get(top) or {}), inner, new)
+        new = held
+    if new in ("", [], {}):
+        value.pop(top, None)
+    else:
+        value[top] = new

@@ -1,0 +1,90 @@
+"""What stands beside an editor: the builder's conversation, trying a draft, and running the scenarios."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form
+from starlette.responses import Response
+
+from casework.console.rendering import url
+from casework.console.visits import TAKES_FILES, Visit, Visitor
+from casework.errors import NotFound, UsageError
+from casework.service import asks, attaching, watching
+from casework.service.authoring import bench, building, reviews
+from casework.service.authoring.bench import kind_of
+from casework.values import JsonObject
+
+router = APIRouter(prefix="/definitions")
+
+MAX_TRIED_BYTES = 50 * 1024 * 1024
+
+
+async def panel(visit: Visitor, path: str, conversation: str) -> JsonObject:
+    """What `definitions/builder.html` shows. A link to someone else's conversation opens with none."""
+    try:
+        agent = await visit.call(building.find_builder)
+    except NotFound:  # nothing is published yet
+        agent = None
+    try:
+        turns = await visit.call(building.thread, conversation) if conversation and visit.acting.may("work") else []
+    except NotFound:
+        turns = []
+    return {"agent": agent, "path": path, "conversation": conversation if turns else "", "turns": turns}
+
+
+@router.post("/builder")
+async def ask(
+    visit: Visit,
+    agent: Annotated[str, Form()],
+    text: Annotated[str, Form()],
+    path: Annotated[str, Form()] = "",
+    conversation: Annotated[str, Form()] = "",
+) -> Response:
+    text = text.replace("\r\n", "\n")
+    run = await visit.call(asks.ask, agent, text, conversation=conversation or None, editing=path or None)
+    conversation = (await visit.call(asks.show_answer, run))["conversation"]
+    response = visit.show("definitions/builder.html", builder=await panel(visit, path, conversation), awaited=run)
+    here = url("definitions", "edit" if path else "new", path=path, conversation=conversation)
+    response.headers["HX-Replace-Url"] = here
+    return response
+
+
+@router.get("/builder")
+async def wait(visit: Visit, run: str, conversation: str, path: str = "") -> Response:
+    """Answers once the turn has stopped working. With no editor open, it opens the one for what the turn drafted."""
+    if not (await visit.call(watching.progress_of, run, wait=watching.MAX_WAIT_SECONDS))["settled"]:
+        return Response(None, 204)
+    builder = await panel(visit, path, conversation)
+    drafted = [
+        one for turn in builder["turns"][-1:] for one in turn["changed"] if kind_of(one) in ("agent", "workflow")
+    ]
+    if drafted and not path:
+        return visit.done(to=url("definitions", "edit", path=drafted[-1], conversation=conversation))
+    response = visit.show("definitions/thread.html", builder=builder)
+    response.headers["HX-Trigger"] = '{"builder-answered": {"target": "body"}}'
+    return response
+
+
+@router.post("/try", **TAKES_FILES)
+async def try_out(visit: Visit) -> Response:
+    visit.acting.require("work")
+    async with visit.files("files") as sent:
+        if sum(file.stat().st_size for file in sent.paths["files"]) > MAX_TRIED_BYTES:
+            raise UsageError(f"A trial takes at most {MAX_TRIED_BYTES >> 20} MB of files.")
+        fields, files = sent.fields, dict(attaching.contents(sent.paths["files"]))
+    path, text = fields.get("path", ""), fields.get("text", "").replace("\r\n", "\n")
+    params = {
+        name.removeprefix("param."): value for name, value in fields.items() if name.startswith("param.") and value
+    }
+    together = (await visit.call(bench.load)).together(path)
+    tried = await visit.call(reviews.try_out, path, text, params, files, together)
+    return visit.show("definitions/tried.html", tried=tried)
+
+
+@router.post("/test")
+async def test(visit: Visit, path: Annotated[str, Form()], live: Annotated[bool, Form()] = False) -> Response:
+    names = [bench.key_of(path)] if kind_of(path) == "scenario" else []
+    now, results = await visit.call(bench.load), []
+    together = now.together(path)
+    if any(kind_of(one) == "scenario" for one in (*now.before.files, *together)):
+        results = await visit.call(reviews.test, names, together, live=live)
+    return visit.show("definitions/results.html", results=results)

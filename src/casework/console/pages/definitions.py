@@ -1,0 +1,143 @@
+"""The list of definitions, starting a new one, and the history of what was published."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query
+from starlette.responses import Response
+
+from casework.console.pages.builder import panel
+from casework.console.rendering import url
+from casework.console.visits import Visit
+from casework.definitions.base import KEY
+from casework.errors import Conflict, UsageError
+from casework.service.access import MAX_PAGE
+from casework.service.authoring import bench, drafts, editing, releases
+from casework.service.authoring.bench import KINDS
+from casework.values import JsonObject
+
+router = APIRouter(prefix="/definitions")
+
+PAGE = 50
+Page = Annotated[int, Query(ge=1, le=10**6)]
+
+TABS = {
+    "agent": "Agents",
+    "workflow": "Workflows",
+    "skill": "Skills",
+    "check": "Checks",
+    "scenario": "Scenarios",
+    "toolset": "Toolsets",
+    "other": "Other files",
+    "draft": "Drafts",
+}
+
+BEGINNINGS = {
+    "agent": "---\ntools: [files.list, files.read]\n---\n",
+    "workflow": (
+        "steps:\n  - id: cases\n    for_each: input\n    steps:\n"
+        '      - {id: review, agent: AGENT, task: "Review ${case.id}."}\n'
+    ),
+    "skill": "---\nname: NAME\ndescription: When an agent should use this skill.\n---\n",
+    "check": "type: rule\nrule: receipts.exists(r, r.outcome == 'ok')\nmessage: I could not verify the answer.\n",
+    "scenario": "ask: {agent: AGENT, text: A question.}\nexpect: [\"status == 'answered'\"]\n",
+    "toolset": "type: mcp\nurl: https://example.com/mcp\neffects: {}  # like {search: read}. Unlisted means write.\n",
+    "automation": 'type: cron\ncron: "0 8 * * 1-5"\nagent: AGENT\ntask: What to do.\nuser: USER\n',
+    "channel": "type: webhook\nagent: AGENT\nuser: USER\nsecret: ${setup.channel_secret}\nreply_url: https://example.com\n",
+}
+
+
+@router.get("")
+async def list_definitions(visit: Visit, kind: str = "agent", q: str = "", page: Page = 1) -> Response:
+    def is_in(row: JsonObject, tab: str) -> bool:
+        return bool(row["draft"]) if tab == "draft" else tab == (row["kind"] if row["kind"] in TABS else "other")
+
+    now = await visit.call(bench.load)
+    every = editing.definitions(now)
+    found = [row for row in every if q.strip().casefold() in f"{row['path']} {row['description']}".casefold()]
+    rows = [row for row in found if is_in(row, kind)]
+    tabs = [
+        (label, url("definitions", kind=tab, q=q), tab == kind, sum(is_in(row, tab) for row in found))
+        for tab, label in TABS.items()
+    ]
+    return visit.show(
+        "definitions/list.html",
+        rows=rows[(page - 1) * PAGE : page * PAGE],
+        more=len(rows) > page * PAGE,
+        requirements=[one for one in now.requirements(now.drafts) if not one["met"]],
+        tabs=tabs,
+        kind=kind,
+        label=TABS.get(kind, "definitions"),
+        q=q,
+        page=page,
+    )
+
+
+@router.get("/new")
+async def new(visit: Visit, kind: str = "agent", conversation: str = "") -> Response:
+    visit.acting.require("author")
+    return visit.show(
+        "definitions/new.html", kinds=list(KINDS), kind=kind, builder=await panel(visit, "", conversation)
+    )
+
+
+@router.post("/new")
+async def create(visit: Visit, kind: Annotated[str, Form()], name: Annotated[str, Form()]) -> Response:
+    if kind not in KINDS or not KEY.fullmatch(name := name.strip()):
+        raise UsageError("Choose a kind, and a name of up to 64 letters, digits, '-' and '_', like invoice-reader.")
+    path, now = KINDS[kind].format(name), await visit.call(bench.load)
+    if path in now.before.files or path in now.drafts:
+        raise Conflict(f"The {kind} {name} already exists. Edit it, or choose another name.")
+    await visit.call(drafts.save, path, BEGINNINGS[kind].replace("NAME", name))
+    return visit.done("The draft is started.", to=url("definitions", "edit", path=path))
+
+
+@router.post("/delete")
+async def delete(visit: Visit, path: Annotated[str, Form()], version: Annotated[str, Form()] = "") -> Response:
+    base = (await visit.call(bench.load)).before.snapshot.digests.get(path)
+    await visit.call(drafts.save, path, delete=True, base=base, version=version or None)
+    return visit.done("Its deletion is drafted. It stays in force until that is published.")
+
+
+@router.post("/discard")
+async def discard(visit: Visit, path: Annotated[str, Form()]) -> Response:
+    if path not in (await visit.call(bench.load)).drafts:  # and not a folder of them
+        raise Conflict(f"{path[:200]} has no draft.")
+    [gone] = await visit.call(drafts.discard, [path])
+    to = url("definitions", "edit", path=path) if gone["base"] and not gone["stale"] else url("definitions")
+    return visit.done("The draft is discarded.", to=to)
+
+
+@router.get("/history")
+async def history(visit: Visit, path: str = "", page: Page = 1) -> Response:
+    start = (page - 1) * PAGE
+    if path:
+        every = await visit.call(releases.list_releases, MAX_PAGE)
+        found = [entry for entry in every if path in entry["files"]][start : start + PAGE + 1]
+    else:
+        found = await visit.call(releases.list_releases, PAGE + 1, start)
+    return visit.show("definitions/history.html", entries=found[:PAGE], more=len(found) > PAGE, path=path, page=page)
+
+
+@router.get("/history/{number}")
+async def publication(visit: Visit, number: int, path: str = "") -> Response:
+    entry = await visit.call(releases.show, number)
+    [newest] = await visit.call(releases.list_releases, 1)
+    return visit.show("definitions/publication.html", entry=entry, current=newest["number"], path=path)
+
+
+@router.get("/history/{number}/rollback")
+async def preview_rollback(visit: Visit, number: int, current: int, path: str = "") -> Response:
+    plan = await visit.call(releases.roll_back, number, current, [path] if path else [], dry_run=True)
+    return visit.show("definitions/rollback.html", plan=plan, number=number, current=current, path=path)
+
+
+@router.post("/history/{number}/rollback")
+async def roll_back(
+    visit: Visit,
+    number: int,
+    current: Annotated[int, Form()],
+    path: Annotated[str, Form()] = "",
+    reason: Annotated[str, Form()] = "",
+) -> Response:
+    done = await visit.call(releases.roll_back, number, current, [path] if path else [], reason)
+    return visit.done(f"Rolled back, as publication {done['number']}.", to=url("definitions", "history"))

@@ -1,0 +1,223 @@
+"""The editor. The page holds the open copy, and each request brings it along, so the server remembers nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Form
+from starlette.responses import Response
+
+from casework.console import card_form
+from casework.console.card_form import CardForm
+from casework.console.pages.builder import panel
+from casework.console.rendering import url
+from casework.console.visits import Visit, Visitor, noticed
+from casework.definitions import folder
+from casework.definitions.base import validated
+from casework.definitions.merging import Preference
+from casework.definitions.source import parse_yaml
+from casework.definitions.workflow import ToolStep, Workflow, walk
+from casework.errors import DefinitionError, NotFound, UsageError
+from casework.service.authoring import bench, copies, editing, proposals
+from casework.service.authoring.bench import Bench, fields_of, key_of, kind_of
+from casework.service.authoring.copies import Copy, News
+from casework.values import JsonObject
+
+router = APIRouter(prefix="/definitions")
+
+MAX_BYTES = 300_000
+"""Each of a form's fields may be 1 MB, and a byte can take three."""
+
+View = Literal["form", "source"]
+Text = Annotated[str, Form()]
+
+
+@dataclass(frozen=True)
+class Editor:
+    visit: Visitor
+    bench: Bench
+    copy: Copy
+    view: View
+    group: str = ""
+    """Whose approval a switch asks for."""
+
+    @property
+    def path(self) -> str:
+        return self.copy.path
+
+    async def shown(self, *, connect: bool = True) -> dict[str, Any]:
+        """What the templates show of the copy, saved or not."""
+        visit, path, text, kind = self.visit, self.path, self.copy.text, kind_of(self.path)
+        now = self.bench
+        if text != Copy.of(now, path).text:
+            visit.acting.require("author")
+            now = now.with_content(path, self.copy.content(now))
+        form = CardForm.of(path, text) if kind == "agent" else None
+        found = await visit.call(editing.examine, now, path)
+        for problem in found["problems"]:
+            problem["field"] = form.field_at(problem["line"]) if form and problem["path"] == path else None
+        workflow = _workflow(path, text) if kind == "workflow" else None
+        steps = (step for _, step in walk(workflow.steps)) if workflow else ()
+        named = form.fields["tools"] if form else [step.tool for step in steps if isinstance(step, ToolStep)]
+        deferred = fields_of(path, text.encode()).get("deferred_tools") if form else None
+        named = [*named, *map(str, deferred if isinstance(deferred, list) else ())]
+        tools = await visit.call(editing.list_tools, connect=connect) if form or named else []
+        return {
+            "path": path,
+            "kind": kind,
+            "copy": self.copy,
+            "form": form,
+            "workflow": workflow,
+            "found": found,
+            "view": self.view if form else "source",
+            "status": self.bench.status(path),
+            "draft": self.bench.drafts.get(path),
+            "tools": tools,
+            "permissions": proposals.permissions(now, f"{kind}:{key_of(path)}", named, tools),
+            "choices": await visit.call(editing.choices, now),
+            "writable": visit.acting.may("author"),
+            "group": self.group,
+            "news": None,
+        }
+
+    async def whole(self, news: News | None = None, **more: object) -> Response:
+        response = self.visit.show("definitions/editor.html", **await self.shown() | {"news": news} | more, again=True)
+        response.headers["X-Editor"] = "whole"
+        return response
+
+    async def parts(self, *names: str, connect: bool = False) -> Response:
+        """Everything but the text, which the person may be typing in."""
+        return self.visit.show("definitions/updates.html", **await self.shown(connect=connect), parts=names)
+
+
+async def _sent(
+    visit: Visit,
+    path: Text,
+    source: Text = "",
+    saved: Text = "",
+    base: Text = "",
+    version: Text = "",
+    view: Annotated[View, Form()] = "source",
+    group: Text = "",
+) -> Editor:
+    folder.require_safe([path])
+    text, saved = (each.replace("\r\n", "\n") for each in (source, saved))
+    if view == "form" and visit.acting.may("author"):
+        text = card_form.applied(path, text, card_form.posted(await visit.request.form()))
+    if len(text.encode()) > MAX_BYTES:
+        raise UsageError(f"The editor holds at most {MAX_BYTES // 1000} kB. Nothing was saved.")
+    return Editor(
+        visit, await visit.call(bench.load), Copy(path, text, saved, base or None, version or None), view, group.strip()
+    )
+
+
+Sent = Annotated[Editor, Depends(_sent)]
+
+
+@router.get("/edit")
+async def edit(visit: Visit, path: str, view: View = "form", conversation: str = "") -> Response:
+    now = await visit.call(bench.load)
+    if path not in now.files and path not in now.drafts:
+        raise NotFound(f"There is no file or draft {path[:200]!r}.")
+    kind, draft = kind_of(path), now.drafts.get(path)
+    page = {"path": path, "kind": kind, "name": path if kind in ("file", "knowledge", "settings") else key_of(path)}
+    page |= {"status": now.status(path)}
+    about = {"draft": draft, "published": path in now.before.files}
+    if why := _why_closed(path, now.files.get(path)):
+        return visit.show("definitions/closed.html", **page, **about, why=why)
+    copy, news = Copy.of(now, path), None
+    if visit.acting.may("author"):
+        copy, news = await visit.call(copies.catch_up, now, copy)
+    shown = await Editor(visit, now, copy, view).shown() | page | about | {"news": news}
+    return visit.show("definitions/edit.html", **shown, builder=await panel(visit, path, conversation))
+
+
+@router.post("/check")
+async def check(editor: Sent) -> Response:
+    return await editor.parts(*["permissions"] * (editor.view == "source"))
+
+
+@router.post("/rework")
+async def rework(
+    editor: Sent,
+    show: Annotated[View | None, Form()] = None,
+    do: Annotated[Literal["add tool", "remove tool", "add section", "remove section"] | None, Form()] = None,
+    which: Text = "",
+    new_tool: Text = "",
+    prefer: Annotated[Preference | None, Form()] = None,
+    mark: Text = "",
+) -> Response:
+    """Draws the whole editor again, with whatever others have saved meanwhile. It saves nothing."""
+    copy, news = editor.copy, None
+    if do and (form := CardForm.of(copy.path, copy.text)):
+        change = _change(form.fields, do, which, new_tool.strip())
+        copy = replace(copy, text=card_form.applied(copy.path, copy.text, change))
+    if editor.visit.acting.may("author"):
+        copy, news = await editor.visit.call(copies.catch_up, editor.bench, copy, prefer, mark)
+    else:
+        copy = Copy.of(editor.bench, copy.path)
+    return await replace(editor, copy=copy, view=show or editor.view).whole(news)
+
+
+@router.post("/save")
+async def save(editor: Sent) -> Response:
+    visit = editor.visit
+    visit.acting.require("author")
+    copy, news = await visit.call(copies.catch_up, editor.bench, editor.copy)
+    if news:  # nobody saves a text that they have not seen
+        return await replace(editor, copy=copy).whole(news, refused=True)
+    await visit.call(copies.save, editor.bench, copy)
+    now = await visit.call(bench.load)
+    if (saved := Copy.of(now, copy.path)).text != copy.text:  # someone was quick, so the next request catches up
+        saved = replace(copy, saved=copy.text)
+    response = await replace(editor, bench=now, copy=saved).parts("state")
+    response.headers["X-Editor"] = "saved"
+    return noticed(response, "Saved." if copy.path in now.drafts else "It is as published, so there is no draft.")
+
+
+@router.post("/approval")
+async def switch(editor: Sent, tool: Text, on: Annotated[bool, Form()]) -> Response:
+    visit, path = editor.visit, editor.path
+    if kind_of(path) not in ("agent", "workflow") or (on and not editor.group):
+        raise UsageError("Name the group that approves, below the tools.")
+    await visit.call(
+        proposals.switch, editor.bench, f"{kind_of(path)}:{key_of(path)}", tool, editor.group if on else None
+    )
+    response = await replace(editor, bench=await visit.call(bench.load)).parts("permissions", connect=True)
+    return noticed(response, "The draft of the policy is changed. Only an admin can put it in force.")
+
+
+@router.post("/submit")
+async def submit(visit: Visit, path: Text) -> Response:
+    submitted = await visit.call(editing.submit_together, await visit.call(bench.load), path)
+    return visit.done("Submitted for review.", to=url("reviews", "change", path=submitted))
+
+
+def _change(fields: JsonObject, do: str, which: str, new_tool: str) -> JsonObject:
+    if do == "add tool":
+        if not new_tool:
+            raise UsageError("Choose a tool to add.")
+        return {"tools": [*fields["tools"], new_tool]}
+    if do == "remove tool":
+        return {"tools": [tool for tool in fields["tools"] if tool != which]}
+    if do == "add section":
+        return {"plan": [*fields["plan"], {"id": f"part_{len(fields['plan']) + 1}", "task": "", "approval": ""}]}
+    return {"plan": [section for index, section in enumerate(fields["plan"]) if str(index) != which]}
+
+
+def _workflow(path: str, text: str) -> Workflow | None:
+    with suppress(DefinitionError):
+        found: Workflow = validated(Workflow, parse_yaml(path, text))
+        return found
+    return None
+
+
+def _why_closed(path: str, data: bytes | None) -> str | None:
+    if data is None:
+        return "deleted"
+    if len(data) > MAX_BYTES:
+        return "large"
+    try:  # a text box would change a lone carriage return
+        return "binary" if {"\0", "\r"} & set(data.decode().replace("\r\n", "\n")) else None
+    except UnicodeDecodeError:
+        return "binary"
