@@ -12,6 +12,7 @@ from support.chatting import FALLBACK, chatting
 from support.clocks import eventually
 from support.console import MARKUP, Visitor, words
 from support.model_server import Held, Status
+from support.served import settled, start
 
 BILL = ("files", ("bill.txt", "The total is $412."))
 
@@ -59,7 +60,7 @@ def test_a_conversation_is_listed_and_shown_to_its_own_person_alone(server):
     second.settled()
 
     thread = own.read(f"/console/chat/{first.conversation}")
-    assert (thread.count("Not checked"), thread.count("<b id=planted>.txt"), "And when?" in thread) == (2, 1, True)
+    assert (thread.count("open Not checked"), thread.count("<b id=planted>.txt"), "And when?" in thread) == (2, 1, True)
     assert own.read("/console/chat").count("Who sent") == 1
     assert "Who sent" not in other.read("/console/chat")
     for address in f"/console/chat/{first.conversation}", first.address:
@@ -80,9 +81,25 @@ def test_a_checked_answer_is_marked_and_links_to_its_sources(server):
     page = turn.settled()
 
     assert re.search(
-        "Checked .* It lacks the bill. Sources .* Receipt of office.lookup Packet: 37 Passed supported", words(page)
+        "Checked .* It lacks the bill. Sources .* Receipt of office.lookup · Packet: 37 Checks passed: supported",
+        words(page),
     )
     assert f"/console/runs/{turn.run}/file?path=input%2Fbill.txt&page=1&quote=total+is+%24412" in links(page)
+
+
+def test_a_checked_answer_that_cites_nothing_links_to_the_case_that_it_read(server):
+    server.script.on("You are clerk", "Done.")
+    http = server.http("reviewer")
+    batch = settled(http, start(http, "37").json()["run"])
+    server.script.on("You are careful", call("cases.get", case="37"), "It is complete.")
+
+    page = Turn(server, Visitor(server, "reviewer"), "careful").settled()
+
+    [link] = [each for each in links(page) if each.startswith(f"/console/runs/{batch}/cases/case_")]
+    assert ("Case 37 · Receipt of cases.get" in words(page), Visitor(server, "reviewer").get(link).status_code) == (
+        True,
+        200,
+    )
 
 
 def test_a_fallback_is_not_dressed_as_an_answer_and_shows_nothing_of_the_draft_or_its_calls(server):
@@ -146,6 +163,17 @@ def test_a_failed_turn_can_be_tried_again_and_a_running_one_stopped(server):
     held.go.set()
 
     assert "Stopped before it" in words(turn.settled())
+
+
+def test_a_turn_that_meets_a_bad_key_pauses_and_can_be_carried_on(server):
+    server.script.on("You are open", Status(401))
+    turn = Turn(server, Visitor(server, "reviewer"), "open")
+    assert re.search("Paused until an admin acts .* refused the key .* Carry on", words(turn.settled()))
+
+    server.script.on("You are open", "It is not.")
+    turn.visitor.do(f"{turn.address}/retry")
+
+    assert "It is not." in words(turn.settled())
 
 
 def test_a_recording_is_the_question_and_an_empty_message_is_refused(server):

@@ -5,6 +5,7 @@ import pytest
 from casework.service.authoring import syncing
 from casework.testing import Project, call
 from support.clocks import PATIENCE, eventually
+from support.console import Visitor
 from support.desk import ALLOW, Desk, finished
 from support.model_server import HangUp, Held, ModelServer, Status
 from support.served import Served, settled, start
@@ -139,6 +140,7 @@ def test_a_worker_in_another_process_gives_the_whole_answer_at_the_end(desk, pro
                 run = ask(http, "open")
                 eventually(lambda: http.get(f"/api/v1/asks/{run}").json()["status"] != "running")
                 assert (answer(http, run)["answer"], model.streamed) == ("It is not.", 0)
+                assert "Is 37 complete? open" in Visitor(server, "reviewer").read("/console/chat")
             finally:
                 worker.terminate()
                 finished(worker)

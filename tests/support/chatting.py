@@ -25,7 +25,7 @@ def chatting(folder):
         project.agent(
             "careful",
             description="Says what a packet lacks, and only what the records support.",
-            tools=["office.lookup", "files.read"],
+            tools=["office.lookup", "files.read", "cases.get"],
             checks={"draft": ["supported"]},
             voice=VOICE,
         )
@@ -33,7 +33,7 @@ def chatting(folder):
             "front-desk", description="Takes a batch of packets, and starts their review.", tools=["batch.run"]
         )
         desk.toolset(bind={})
-        project.policy(ALLOW, ASK_FIRST, {"subject": "organization", "target": "tool:batch.run", "effect": "allow"})
+        project.policy(ALLOW, ASK_FIRST, ALLOW | {"target": "tool:batch.run"}, ALLOW | {"target": "tool:cases.get"})
         project("lock")
         hosts = " ".join(each.url.removeprefix("http://") for each in (model, audio))
         with Served(project, env={"CASEWORK_ALLOWED_HOSTS": hosts}) as server:

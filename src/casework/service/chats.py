@@ -1,14 +1,20 @@
 """A person's own conversations, as a chat shows them. Nothing here holds a draft, or a check's reason."""
 
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
 import sqlalchemy as sa
 
-from casework.errors import NotFound
+from casework.definitions.policy import CheckRule
+from casework.definitions.workflow import AgentStep, walk
+from casework.errors import NotFound, Tampered
+from casework.governance.policy import Actor, covers
 from casework.orchestration import conversations, summaries
 from casework.orchestration.scheduler import ENDED, halted
-from casework.service import project, views
+from casework.service import views
 from casework.service.access import Acting, needs, paged
 from casework.service.deployment import Deployment
-from casework.service.finding import cases_of, find_run
+from casework.service.finding import cases_of, find_case, find_run
 from casework.store import audit
 from casework.store.entries import Receipt
 from casework.store.journal import Journal
@@ -21,6 +27,7 @@ from casework.values import JsonObject, plain
 TURNS_SHOWN = 100
 CHILDREN_SHOWN = 10
 TITLE = 120
+_NO_EVIDENCE: JsonObject = {"checks": (), "pages": (), "receipts": ()}
 
 
 @needs("work")
@@ -29,11 +36,20 @@ async def agents(deployment: Deployment, acting: Acting) -> dict[str, JsonObject
     if await deployment.store.current_digest(acting.organization) is None:
         return {}
     release = await deployment.store.current_release(acting.organization)
+    steps = (step for workflow in release.workflows.values() for _, step in walk(workflow.steps))
+    in_workflows = {step.agent for step in steps if isinstance(step, AgentStep)}
+
+    def always_checked(name: str) -> bool:
+        subjects = Actor(acting.user, (f"agent:{name}",)).subjects
+        rules = (rule for rule in release.policy.rules if isinstance(rule, CheckRule) and not rule.when)
+        return any(fnmatchcase("answer", rule.target) and covers(rule.subject, subjects) for rule in rules)
+
     return {
         name: {
             "description": card.description,
             "voice": card.voice is not None,
-            "checked": "answer" in project.checks_of(release, name),
+            "checked": bool(card.checks.draft) or always_checked(name),
+            "in_workflow": name in in_workflows,
         }
         for name, card in sorted(release.cards.items())
     }
@@ -52,7 +68,10 @@ async def list_own(deployment: Deployment, acting: Acting, limit: int = 30, offs
         found = []
         for name, at in connection.execute(paged(query.order_by(latest.desc()), limit, offset)).all():
             first = connection.execute(turns.filter_by(conversation=name).order_by(streams.c.created_at).limit(1)).one()
-            opened = conversations.opening(connection, store, first)
+            try:
+                opened = conversations.opening(connection, store, first)
+            except Tampered:  # it must not hide the others, and `audit verify` names it
+                continue
             if opened.user.name == acting.user.name:
                 title = " ".join(opened.task.split())[:TITLE]
                 found.append({"id": name, "agent": opened.agent, "title": title, "at": views.timestamp(at)})
@@ -161,7 +180,7 @@ def _turn(connection: sa.Connection, store: Store, acting: Acting, row: Row) -> 
         "refused": summary.get("refused", False),
         "checking": bool(step and step.checked),
         "output": summary["steps"].get(summaries.ANSWER, {}).get("output"),
-        **(_evidence(state) if answer and step and step.completed else {"checks": [], "pages": [], "receipts": []}),
+        **(_evidence(connection, store, acting, state) if answer and step and step.completed else _NO_EVIDENCE),
     }
 
 
@@ -174,21 +193,24 @@ def _attached(connection: sa.Connection, store: Store, acting: Acting, row: Row,
     return [file.path for file in files if (file.path, file.size) not in earlier]
 
 
-def _evidence(state: State) -> JsonObject:
+def _evidence(connection: sa.Connection, store: Store, acting: Acting, state: State) -> JsonObject:
     """Of a step that has released its answer. Checks that passed it with no receipt cited were shown every one."""
     step = state.steps[summaries.ANSWER]
     established = step.ended.handoff.established if step.ended else ()
     sources = list(dict.fromkeys(source for statement in established for source in statement.sources))
     cited = {source.receipt for source in sources if source.receipt}
     receipts = [call.receipt for call in state.current_calls() if call.receipt and call.receipt.origin == "observed"]
+    shown = [each for each in receipts if each.id in cited or (step.drafts and not sources)]
     return {
         "checks": list(dict.fromkeys(each.check for each in step.verdicts if each.place == "draft" and each.passed)),
         "pages": [source.model_dump(exclude={"receipt"}) for source in sources if source.file],
-        "receipts": [_receipt(each) for each in receipts if each.id in cited or (step.drafts and not sources)],
+        "receipts": [_receipt(connection, store, acting, each) for each in shown],
     }
 
 
-def _receipt(receipt: Receipt) -> JsonObject:
-    found = receipt.data if receipt.tool == "cases.get" and isinstance(receipt.data, dict) else {}
-    case = {name: found[name] for name in ("run", "case")} if {"run", "case"} <= found.keys() else None
+def _receipt(connection: sa.Connection, store: Store, acting: Acting, receipt: Receipt) -> JsonObject:
+    found, case = receipt.data if receipt.tool == "cases.get" and isinstance(receipt.data, dict) else {}, None
+    with suppress(KeyError, NotFound):
+        row = find_case(connection, store, acting, found["run"], found["case"])
+        case = {"id": found["case"], "run": row.run, "stream": row.id}
     return {"tool": receipt.tool, "args": receipt.args, "outcome": receipt.outcome, "case": case}

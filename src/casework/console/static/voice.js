@@ -26,7 +26,7 @@
     if (!navigator.mediaDevices) return casework.notify("Browsers allow the microphone only over HTTPS. Type your message instead.", true);
     const own = (take = { button, at, chunks: [] });
     hush();
-    show(button, true, "Opening the microphone…");
+    show(button, true, "Starting…");
     let stream;
     try {
       stream = await navigator.mediaDevices.getUserMedia({ audio: true });
@@ -40,7 +40,7 @@
     own.recorder = new MediaRecorder(stream);
     own.recorder.addEventListener("dataavailable", ({ data }) => {
       own.chunks.push(data);
-      if (take === own && data.size && own.chunks.length > 1) show(button, true, "Listening. Esc cancels.");
+      if (take === own && data.size && own.chunks.length > 1) show(button, true, "Listening…");
     });
     own.recorder.start(100);
     own.timer = setTimeout(() => finish(true), LONGEST_MS);
