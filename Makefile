@@ -3,7 +3,7 @@ BIN := .venv/bin
 # uv is taken from the PATH, or else installed into a folder of its own.
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv || echo .uv/bin/uv)
 
-.PHONY: install demo test lint reference check-wheel check-git chaos bench
+.PHONY: install demo test lint reference screenshots check-wheel check-git chaos bench
 
 install: .venv/.installed
 
@@ -31,6 +31,9 @@ check-wheel check-git: check-%: install
 
 reference: install
 	$(BIN)/python docs/reference/generate.py
+
+screenshots: install
+	$(BIN)/python docs/screenshots.py
 
 chaos: install
 	$(BIN)/python benchmarks/chaos.py

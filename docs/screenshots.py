@@ -1,0 +1,60 @@
+"""Makes the README's pictures from the claims example. Run `make screenshots`; it needs chromium on the PATH."""
+
+import json
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+IMAGES = Path(__file__).with_name("images")
+
+
+def take(page: Page, admin_link: str) -> None:
+    page.goto(admin_link)
+    page.get_by_label("Name").fill("admin")
+    password = secrets.token_urlsafe()
+    for field in page.locator("[type=password]").all():
+        field.fill(password)
+    page.get_by_role("button", name="Create the admin").click()
+    page.wait_for_url("**/inbox")
+    # The first admin is in no group yet, and so could decide nothing.
+    key = {cookie["name"]: cookie["value"] for cookie in page.context.cookies()}["casework_session"]
+    server = page.url.partition("/console")[0]
+    joining = {"headers": {"Authorization": f"Bearer {key}"}, "data": {"groups": ["claims-leads"]}}
+    if not (joined := page.request.put(f"{server}/api/v1/users/admin", **joining)).ok:
+        sys.exit(joined.text())
+
+    page.reload()
+    page.locator("tr", has_text="itemized bill").filter(has=page.get_by_text("37")).locator("a[data-row]").click()
+    page.get_by_role("button", name="Approve").first.wait_for()
+    page.screenshot(path=IMAGES / "inbox.png")
+
+    page.emulate_media(color_scheme="dark")
+    page.goto(f"{server}/console/runs")
+    page.get_by_role("link", name="review-packets").first.click()
+    page.locator(".graph").wait_for()
+    page.screenshot(path=IMAGES / "batch.png")
+
+
+def main() -> None:
+    casework = [sys.executable, "-m", "casework"]
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        subprocess.run([*casework, "demo", folder], check=True, stdout=subprocess.DEVNULL)
+        serving = [*casework, "-C", folder, "--json", "serve", "--port", "0"]
+        with subprocess.Popen(serving, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+            try:
+                said = ""
+                while not said.rstrip().endswith("}"):
+                    said += server.stdout.readline() or sys.exit("The server did not start.")
+                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                take(browser.new_page(viewport={"width": 1360, "height": 860}), json.loads(said)["admin_link"])
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()
