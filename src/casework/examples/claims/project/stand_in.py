@@ -251,6 +251,6 @@ def start_batch(request: ModelRequest) -> Reply:
     if result["outcome"] != "ok":
         return f"The review did not start: {result.get('error') or result.get('message')}"
     run = result["asserted"]
-    waits = "Requests are waiting for a person: see `casework approvals list`."
+    waits = "Requests are waiting for a person, in the inbox."
     detail = waits if run["status"] == "paused" else run.get("error") or run.get("summary") or ""
     return f"The review, {run['run']}, is {run['status']} ({counted(run.get('cases', {}))}). {detail}".strip()
