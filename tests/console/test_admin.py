@@ -34,6 +34,7 @@ def server(tmp_path_factory):
     project.settings({"large": {"model": "anthropic:claude-sonnet-4-5"}}, setup=SETUP)
     project.agent("teller", tools=["payer.*"])
     project.write("tools/payer.yaml", {"type": "mcp", "url": "http://127.0.0.1:1/mcp", "effects": {"find": "read"}})
+    project.agent("scribe", tools=["files.write"])
     project.write("checks/polite.yaml", {"type": "rule", "rule": "true"})
     project.policy(
         ALLOW,
@@ -41,6 +42,7 @@ def server(tmp_path_factory):
         NOT_THIS,
         {"subject": "agent:teller", "target": "tool:payer.*", "effect": "allow"},
         {"subject": "agent:teller", "target": "answer", "effect": "check", "check": "polite"},
+        {"subject": "agent:scribe", "target": "answer", "effect": "check", "check": "polite", "when": "true"},
         {"subject": "organization", "target": "tokens", "effect": "cap", "tokens": 5_000_000, "per": "month"},
     )
     desk.model.on("clerk", "Done.")
@@ -69,6 +71,7 @@ def test_policy_gives_each_ruling_with_the_rule_behind_it(server):
     denied = viewer.read("/console/policy", ruling="denied")
     assert "teller agent payer.* Writes Denied Its answers are checked" in denied and "clerk" not in denied
     assert "payer.find Reads Allowed" in page and "files.read Reads Allowed Built in" in page
+    assert "files.write Own workspace Depends" in viewer.read("/console/policy", find="Scribe")
     checks = viewer.read("/console/policy", tab="checks")
     assert "may use at most 5,000,000 tokens a month" in checks and "teller none polite" in checks
     assert "a change" not in page
@@ -164,6 +167,8 @@ def test_a_case_is_seen_held_released_and_purged_and_the_trail_says_so(server, a
 
     seen = admin.get("/console/audit", person="Reviewer", action="view")
     assert "reviewer viewed case 37 of batch" in words(seen.text) and f'href="/console/runs/{run}/cases/' in seen.text
+    links = set(re.findall(r'<td>\s*<a class="plain" href="([^"]*)"', admin.get("/console/audit").text))
+    assert "/console/definitions/history/1" in links and {admin.get(link).status_code for link in links} == {200}
     assert "viewed" not in admin.read("/console/audit", action="changes")
     admin.do("/console/audit/holds", **named, held=True, reference=MARKUP)
     assert "case 37 of batch" in admin.read("/console/audit/retention")
