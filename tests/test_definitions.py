@@ -200,6 +200,13 @@ def test_a_file_saved_with_a_byte_order_mark_and_empty_fields_is_read(desk, proj
     assert desk.run()["status"] == "completed"
 
 
+def test_a_python_file_is_found_when_its_name_has_a_space_and_the_definition_is_written_as_json(desk, project):
+    project.write("tools/own code/more tools.py", "from casework import tool\n\n@tool\ndef answer():\n    return 42\n")
+    project.write("tools/more.yaml", '{"type": "code", "module": "own code/more tools.py"}')
+
+    assert "more.answer" in [tool["tool"] for tool in project("tools", "list")]
+
+
 def test_a_tool_module_can_import_its_neighbour(desk, project):
     project.write("tools/shared.py", "ANSWER = 42\n")
     project.write(

@@ -23,6 +23,7 @@ _FOLDERS = {
     **dict.fromkeys(("automations", "channels"), (".yaml",)),
 }
 _MANIFESTS = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
+_PYTHON_FILE = re.compile(r"""\b(?:python|module|script)["']? *:\s*["']?([^\s"':][^\n"':]*?\.py)\b""")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|^[A-Za-z]:")
 
 
@@ -210,8 +211,7 @@ def _needs(path: str, data: bytes) -> list[str]:
         return []
     if path.endswith(".py"):
         return [beside(place, f"{module}.py") for module in _imports(data) for place in (folder, "")]
-    text = data.decode(errors="replace")
-    named = re.findall(r"\b(?:python|module|script):\s*[\"']?([\w./-]+\.py)\b", text) if path.endswith(".yaml") else []
+    named = _PYTHON_FILE.findall(data.decode(errors="replace")) if path.endswith(".yaml") else []
     return [beside(folder, name) for name in [*named, *attachments(path, data)]]
 
 
