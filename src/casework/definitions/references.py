@@ -91,7 +91,8 @@ class References:
         self.problems.append(f"{self.release.sources[self._path].at(*route)}: {message}")
 
     def _named(self, kind: str, name: str, known: Collection[str], *route: str | int) -> None:
-        if not any(fnmatchcase(candidate, name) for candidate in known) or (name not in known and route[0] != "rules"):
+        may_be_glob = route[0] == "rules"
+        if name not in known and not (may_be_glob and any(fnmatchcase(candidate, name) for candidate in known)):
             self._report(unknown(kind, name, known), *route)
 
     def _file(self, folder: str, name: str, *route: str | int) -> None:

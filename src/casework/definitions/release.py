@@ -1,6 +1,7 @@
 """A release: an unchangeable snapshot of a project's definitions, named by digest."""
 
 import posixpath
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -37,7 +38,7 @@ class Release:
     """
 
     def __init__(self, files: Mapping[str, bytes]) -> None:
-        self.files = files
+        self.files, self._paths = files, sorted(files)
         self.sources: dict[str, Source] = {}
         self._problems: list[str] = []
         self.settings: Settings = self._parse("casework.yaml", Settings)
@@ -71,7 +72,8 @@ class Release:
         return decode(path, self.files[path])
 
     def under(self, folder: str) -> dict[str, bytes]:
-        return {path[len(folder) + 1 :]: data for path, data in self.files.items() if path.startswith(folder + "/")}
+        start, end = (bisect_left(self._paths, folder + edge) for edge in "/0")  # "0" is what follows "/"
+        return {path[len(folder) + 1 :]: self.files[path] for path in self._paths[start:end]}
 
     def pin(self, name: str) -> dict[str, str]:
         """The digests that casework.lock must hold for a check to run."""
@@ -104,7 +106,7 @@ class Release:
 
     def _parse_folder(self, folder: str, suffix: str, kind: Any) -> Iterator[tuple[str, Any]]:
         """Each definition in a folder, less the files that one of them names as its own (a spec, a script's data)."""
-        paths = [f"{folder}/{n}" for n in sorted(self.under(folder)) if n.endswith(suffix) and "/" not in n]
+        paths = [f"{folder}/{n}" for n in self.under(folder) if n.endswith(suffix) and "/" not in n]
         attached = {beside(folder, name) for path in paths for name in attachments(path, self.files[path])}
         for path in paths:
             key = posixpath.basename(path).removesuffix(suffix)
