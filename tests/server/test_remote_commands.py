@@ -12,6 +12,7 @@ import pytest
 from casework.testing import Project
 from support.clocks import PATIENCE
 from support.desk import finished
+from support.http_server import HttpServer, Reply
 from support.served import Served, gate
 
 
@@ -113,6 +114,16 @@ def test_a_run_can_be_cancelled_while_the_folder_is_invalid(desk, project):
 
     assert project("runs", "resume", run["id"]).code == 2
     assert project("runs", "cancel", run["id"])["status"] == "cancelled"
+
+
+def test_a_download_from_what_is_not_casework_is_refused_and_writes_nothing(project):
+    project.env["CASEWORK_API_KEY"] = "key"
+    with HttpServer() as other:
+        other.default = Reply(200, b"<html>Sign in to the network.", {"Content-Type": "text/html"})
+        result = project.text("--server", other.url, "runs", "export", "last", "--to", project.folder / "out.csv")
+
+    assert (result.code, "not as Casework does" in result.err) == (1, True)
+    assert not (project.folder / "out.csv").exists()
 
 
 def test_serve_says_when_its_port_is_taken(project):

@@ -1,5 +1,6 @@
 """Requests to a server, with its errors raised as the ones that it raised."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,8 +59,7 @@ class Connection:
     ) -> Json:
         headers = {} if idempotency_key is None else {"Idempotency-Key": idempotency_key}
         with self._send(method, path, arguments or {}, uploads or {}, headers) as response:
-            response.read()
-            return self._json(response)
+            return self._json(response, response.read())
 
     def pages(self, path: str, arguments: JsonObject, limit: int | None = None, offset: int = 0) -> list[Json]:
         found: list[Json] = []
@@ -72,7 +72,6 @@ class Connection:
 
     def download(self, method: str, path: str, arguments: JsonObject, uploads: Uploads, to: Path) -> Json:
         """The file is replaced whole, or is left as it was."""
-        import json
         import tempfile
 
         arguments, headers = arguments | {"to": to.name[-60:]}, {"Accept": wire.RESULT_AND_FILE}
@@ -81,7 +80,7 @@ class Connection:
             while b"\n" not in first and (chunk := next(chunks, None)) is not None:
                 first += chunk
             line, _, rest = first.partition(b"\n")
-            result = json.loads(line)
+            result = self._json(response, line)
             try:
                 with tempfile.TemporaryDirectory(dir=to.parent, prefix=".download-") as folder:
                     with (draft := Path(folder, "file")).open("wb") as file:
@@ -112,21 +111,20 @@ class Connection:
         try:
             with self._http.stream(method, path, headers=headers, **content) as response:
                 if not response.is_success:
-                    response.read()
                     raise self._error(response)
                 yield response
-        except httpx2.TransportError as error:
+        except httpx2.RequestError as error:
             cause = str(error).rstrip(".") or type(error).__name__
             raise StoreError(f"The server at {self.url} did not answer: {cause}.") from None
 
-    def _json(self, response: "httpx2.Response") -> Json:
+    def _json(self, response: "httpx2.Response", body: bytes) -> Json:
         try:
-            return response.json()
+            return json.loads(body)
         except ValueError:
             raise CaseworkError(f"{self.url} answered {response.status_code}, and not as Casework does.") from None
 
     def _error(self, response: "httpx2.Response") -> CaseworkError:
-        problem = self._json(response)
+        problem = self._json(response, response.read())
         if isinstance(problem, dict) and "kind" in problem:
             return wire.error_of(str(problem["kind"]), str(problem.get("error")))
         said = problem.get("error", "") if isinstance(problem, dict) else ""
