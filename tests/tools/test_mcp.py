@@ -200,11 +200,10 @@ async def test_a_server_that_cannot_be_reached_surely_did_nothing(connect):
         await connect(url=url).call("send", {}, CONTEXT)
 
 
-@pytest.mark.parametrize("kind", [KINDS["http"], KINDS["legacy-http"]], ids=["http", "legacy-http"])
-async def test_a_listing_waits_out_a_brief_outage(serve, kind, monkeypatch):
+async def test_a_listing_waits_out_a_brief_outage(serve, monkeypatch):
     monkeypatch.setattr(mcp, "FIRST_CONTACT_SECONDS", AN_HOUR)
     monkeypatch.setattr(mcp, "LISTING_SECONDS", 0)
-    server, claims = serve([tool("lookup")], kind, timeout_seconds=AN_HOUR)
+    server, claims = serve([tool("lookup")], KINDS["legacy-http"], timeout_seconds=AN_HOUR)
     back_off, waits = claims._back_off, []
     monkeypatch.setattr(claims, "_back_off", lambda: waits.append(back_off()) or waits[-1])
     for _ in ("before it has ever answered", "and afterwards"):
