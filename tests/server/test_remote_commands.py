@@ -143,7 +143,7 @@ def test_serve_takes_a_team_from_its_first_admin_to_a_run_and_stops_cleanly(desk
         person = {"name": "ann", "password": "correct horse battery"}
         form = dict(parse_qsl(urlsplit(started["admin_link"]).query)) | person | {"again": person["password"]}
         with httpx2.Client(base_url=started["url"], timeout=PATIENCE, trust_env=False) as http:
-            assert http.post("/auth/invitation", data=form).is_success
+            assert http.post("/auth/invitation", data=form).status_code == 303
             token = http.post("/auth/signin", json=person).json()["token"]
             project.env |= {"CASEWORK_SERVER": started["url"], "CASEWORK_API_KEY": token}
             assert desk.run()["status"] == "completed"
