@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -172,6 +173,15 @@ def commands(options):
             yield under(f"casework {' '.join(words)}", seconds, reach, "s")
 
 
+def pages(options):
+    """The console's pages at 20,000 cases, of which 4,000 wait for an approval, on SQLite"""
+    sys.path.append(str(Path(__file__).parents[1]))
+    from pages import timings
+
+    for name, median, most in timings():
+        yield Row(name, f"p50 {median:.0f} ms, p95 {most:.0f} ms", "p95 under 200 ms", most < 200)
+
+
 def _proc(process, name):
     return Path(f"/proc/{process.pid}/{name}")
 
@@ -190,4 +200,4 @@ def _wait_for(condition):
 
 
 USUAL = sqlite, postgres, latency, http, turns, commands
-LONG = capped, scale, workers, paused, memory
+LONG = capped, scale, workers, paused, memory, pages

@@ -52,26 +52,34 @@ class Measured:
 
 
 class Site(ExitStack):
-    """A folder and a new database: SQLite, or one on the Postgres server at this URL."""
+    """A folder and a new database: SQLite, or one on the Postgres server at this URL.
 
-    def __init__(self, postgres=None):
+    With `keep`, it is that folder, and neither it nor its database is removed.
+    """
+
+    def __init__(self, postgres=None, keep=None):
         super().__init__()
         self.postgres = postgres
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="casework-bench-")))
+        self.folder = Path(keep or self.enter_context(tempfile.TemporaryDirectory(prefix="casework-bench-"))).absolute()
         self.url = f"sqlite:///{self.folder}/.state/bench.db"
-        (self.folder / ".state").mkdir()
+        (self.folder / ".state").mkdir(parents=True, exist_ok=True)
+        made = self.folder / (".state/postgres" if postgres else ".state/sqlite")
+        if is_new := not made.exists():
+            made.write_text(f"bench_{secrets.token_hex(6)} {secrets.token_urlsafe(32)}")
+        name, key = made.read_text().split()
         self.tally = self.folder / ".state/tally"
         self.tally.touch()
         if postgres:
-            name = f"bench_{secrets.token_hex(6)}"
-            _sql(postgres, f"CREATE DATABASE {name}")
-            self.callback(_sql, postgres, f"DROP DATABASE {name} WITH (FORCE)")
+            if is_new:
+                _sql(postgres, f"CREATE DATABASE {name}")
+            if not keep:
+                self.callback(_sql, postgres, f"DROP DATABASE {name} WITH (FORCE)")
             address, mark, options = postgres.partition("?")
             self.url = f"{address.rpartition('/')[0]}/{name}{mark}{options}"
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CASEWORK_", "OTEL_"))}
         self.env = inherited | {
             "CASEWORK_DATABASE_URL": self.url,
-            "CASEWORK_KEY": secrets.token_urlsafe(32),
+            "CASEWORK_KEY": key,
             "LANGSMITH_TRACING": "false",
             "NO_PROXY": "127.0.0.1",
             "PYTHONPATH": os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")])),
