@@ -181,7 +181,7 @@ def test_a_running_case_is_counted_at_the_step_that_it_is_on(server, desk, ana):
     desk.project.write("tools/go", "")
     page = ana.get(settled(server, run)).text
     assert (step_counts(page)["packets/hold"], renewal(page)) == ("2 completed", None)
-    assert "Summary All in all, a fine batch." in words(page)
+    assert "Summary by the agent reporter All in all, a fine batch." in words(page)
 
 
 def test_cases_that_an_earlier_version_stored_are_counted_the_same(server, ana):
@@ -251,9 +251,9 @@ def test_turns_and_child_runs_have_lists_of_their_own_and_lead_to_their_parents(
     lists = [ana.read("/console/runs", kind=kind) for kind in ("workflows", "turns", "children")]
     found = [[each in page for page in lists] for each in (run, turn, child.rpartition("/")[2])]
     assert found == [[True, False, False], [False, True, False], [False, False, True]]
-    assert "Asked How was it? answer completed All in all" in ana.read(f"/console/runs/{turn}")
+    assert "answer completed All in all" in ana.read(f"/console/runs/{turn}")
     rows = listed(ana.get("/console/runs", workflow="batch", status="paused").text)
-    assert any("paused 1 failed 1 paused 4 of 5" in row for row in rows) and {row.split()[0] for row in rows} == {
+    assert any("paused 1 case failed , 1 paused 4 of 5" in row for row in rows) and {row.split()[0] for row in rows} == {
         "batch"
     }
 

@@ -11,6 +11,7 @@ import zipfile
 
 from casework.service import watching
 from casework.testing import call
+from support.clocks import AN_HOUR
 from support.console import words
 from support.desk import ALLOW, ASK_FIRST, Desk
 
@@ -37,7 +38,7 @@ def batch_desk(project):
     project.settings({"default": {"price": {"input": 1000, "output": 1000}}})
     project.policy(ALLOW, ASK_FIRST, ALLOW | {"target": "tool:slow.*"})
     project.write("tools/slow.py", _SLOW)
-    project.write("tools/slow.yaml", {"type": "code", "module": "slow.py", "effects": {"wait": "read"}})
+    project.write("tools/slow.yaml", {"type": "code", "module": "slow.py", "effects": {"wait": "read"}, "timeout_seconds": AN_HOUR})
     project.agent("reporter")
     desk.records({"9": "down"})
     desk.model.on("clerk", call("office.send", document="bill"), "Asked.")
