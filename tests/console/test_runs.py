@@ -4,15 +4,17 @@ import csv
 import io
 import json
 import re
+from functools import partial
 from urllib.parse import quote
 
 import openpyxl
 import pytest
+import sqlalchemy as sa
 
 from casework.console.pages import runs as pages
 from casework.service import asks, views
 from casework.service.records import audit, retention
-from casework.store.tables import streams
+from casework.store.tables import charges, streams
 from casework.testing import Project, call
 from support.batches import NEW, batch_desk, begin, folder, link, listed, settled, step_counts, zipped
 from support.clocks import eventually
@@ -158,6 +160,25 @@ def test_a_batchs_page_counts_cases_steps_and_outcomes_and_leads_to_its_approval
     assert "The system of record is down" in listed(page)[2]
 
 
+def test_where_very_many_cases_wait_for_approval_they_are_counted_and_not_the_approvals(ana, mixed, monkeypatch):
+    monkeypatch.setattr("casework.service.batches.MANY_PAUSED", 0)
+
+    assert "1 case waits for approval. Open in the inbox" in ana.read(mixed)
+
+
+def test_the_cost_takes_in_later_charges_even_one_that_commits_out_of_order(server, ana):
+    address = settled(server, run := begin(ana, folder("1"), "plain"))
+    spent, row = (
+        server.call(views.show_run, run)["usd"],
+        {"organization": "local", "root": run, "month": "", "subjects": ""},
+    )
+
+    for number, (order, micro) in enumerate([(10**9, 10**6), (10**9 - 1, 10**6), (10**9 + 1, None)], 1):
+        charge = charges.insert().values(id=order, micro_usd=micro, tokens=1, **row)
+        server.wait(server.deployment.store.db.write(partial(sa.Connection.execute, statement=charge)))
+        assert (f"Cost ${spent + number:.2f}" if micro else "Cost no price") in ana.read(address)
+
+
 def test_filters_pages_and_the_search_find_cases_with_no_content_in_an_address(ana, mixed, monkeypatch):
     monkeypatch.setattr(pages, "CASES_A_PAGE", 2)
 
@@ -253,9 +274,9 @@ def test_turns_and_child_runs_have_lists_of_their_own_and_lead_to_their_parents(
     assert found == [[True, False, False], [False, True, False], [False, False, True]]
     assert "answer completed All in all" in ana.read(f"/console/runs/{turn}")
     rows = listed(ana.get("/console/runs", workflow="batch", status="paused").text)
-    assert any("paused 1 case failed , 1 paused 4 of 5" in row for row in rows) and {row.split()[0] for row in rows} == {
-        "batch"
-    }
+    assert any("paused 1 case failed , 1 paused 4 of 5" in row for row in rows) and {
+        row.split()[0] for row in rows
+    } == {"batch"}
 
 
 def test_watching_is_one_look_on_record_and_nobody_can_use_anothers(server, ana, mixed, monkeypatch):

@@ -38,7 +38,10 @@ def batch_desk(project):
     project.settings({"default": {"price": {"input": 1000, "output": 1000}}})
     project.policy(ALLOW, ASK_FIRST, ALLOW | {"target": "tool:slow.*"})
     project.write("tools/slow.py", _SLOW)
-    project.write("tools/slow.yaml", {"type": "code", "module": "slow.py", "effects": {"wait": "read"}, "timeout_seconds": AN_HOUR})
+    project.write(
+        "tools/slow.yaml",
+        {"type": "code", "module": "slow.py", "effects": {"wait": "read"}, "timeout_seconds": AN_HOUR},
+    )
     project.agent("reporter")
     desk.records({"9": "down"})
     desk.model.on("clerk", call("office.send", document="bill"), "Asked.")

@@ -12,8 +12,7 @@ from casework.orchestration import step_counts, summaries
 from casework.store import chain
 from casework.store.entries import Opened
 from casework.store.store import Row, Store
-from casework.store.tables import charges, entries, fanouts, streams
-from casework.values import JsonObject
+from casework.store.tables import entries, fanouts, streams
 
 STATUSES = {
     "completed": ("completed",),
@@ -157,11 +156,3 @@ def _of_summaries(
                 routes[case.fanout] = opened.step
             steps = summaries.unseal(connection, store, case)["steps"]
             yield case, step_counts.describe(routes.get(case.fanout), steps)
-
-
-def cost(connection: sa.Connection, root: str) -> JsonObject:
-    """`usd` is null where a model had no price."""
-    sums = sa.func.sum(charges.c.micro_usd), sa.func.sum(charges.c.tokens)
-    unpriced = sa.func.count() - sa.func.count(charges.c.micro_usd)
-    micro, tokens, unknown = connection.execute(sa.select(*sums, unpriced).filter_by(root=root)).one()
-    return {"usd": None if unknown else int(micro or 0) / 1e6, "tokens": int(tokens or 0)}

@@ -12,7 +12,7 @@ from casework.definitions.workflow import Workflow
 from casework.errors import NotFound, Tampered
 from casework.orchestration import intake, summaries
 from casework.orchestration.scheduler import ACTIVE, ENDED, halted
-from casework.service import batch_counts, looking, views
+from casework.service import batch_counts, looking, run_costs, views
 from casework.service.access import Acting, needs, paged
 from casework.service.batch_counts import SHOWN_AS, STATUSES, WITH_OUTCOME, Batch, Group
 from casework.service.deployment import Deployment
@@ -26,6 +26,7 @@ from casework.values import JsonObject
 
 MOST_OUTCOMES = 12
 MOST_CHILDREN = 10
+MANY_PAUSED = 200
 
 Kind = Literal["workflows", "trials", "turns", "children"]
 
@@ -111,7 +112,8 @@ class Overview:
     halt: str | None
     waits: list[tuple[str, int, str]]
     """Each reason, with how many cases it holds up and what one of them says. For the run itself that is 0."""
-    approvals: int
+    approvals: int | None
+    """None when so many cases wait for one that their number, in `waits`, must do."""
     unknown_effects: int
     estimate: JsonObject | None
     batches: list[Batch]
@@ -177,7 +179,7 @@ async def list_runs(
 def _listed(connection: sa.Connection, row: Row, opened: Opened | None, cases: dict[str, int]) -> Listed:
     kind, _, name = row.title.partition(":")
     status = summaries.public_status(row.status, halted(connection, row.root) if row.parent else row.halted)
-    cost = None if row.parent else batch_counts.cost(connection, row.id)
+    cost = None if row.parent else run_costs.cost(connection, row.id)
     by = opened.user.name if opened else None
     place = row.root, row.parent, row.conversation
     return Listed(row.id, kind, name, status, row.created_at, by, row.trial, *place, cases, cost)
@@ -218,7 +220,6 @@ async def overview(deployment: Deployment, acting: Acting, run: str, choice: Cho
         chosen = next((batch for batch in reversed(batches) if batch.step == choice.step), next(iter(batches), None))
         summary, halt = _summary(connection, store, row, listed.status), halted(connection, row.root)
         counts, uncounted = batch_counts.by_step(connection, store, row, batches, groups)
-        unexpired = approvals.c.expires_at.is_(None) | (approvals.c.expires_at > time.time())
         children = runs_of(acting).where(streams.c.id != row.id, _under(row)).limit(MOST_CHILDREN)
         return Overview(
             run=listed,
@@ -229,7 +230,7 @@ async def overview(deployment: Deployment, acting: Acting, run: str, choice: Cho
             updated_at=row.updated_at,
             halt=None if row.status in ENDED else halt,
             waits=_waits(connection, store, row, summary, groups),
-            approvals=_waiting(connection, row, approvals, (approvals.c.status == "pending") & unexpired),
+            approvals=_approvals(connection, row, groups),
             unknown_effects=_waiting(connection, row, effects, effects.c.status == "unknown"),
             estimate=_estimate(connection, listed, opened, batches, groups),
             batches=batches,
@@ -288,6 +289,13 @@ def _waits(
         one = connection.execute(streams.select().filter_by(**like).limit(1)).first()
         waits.append((reason, count, summaries.unseal(connection, store, one).get("detail", "") if one else ""))
     return waits
+
+
+def _approvals(connection: sa.Connection, run: Row, groups: Sequence[Group]) -> int | None:
+    if sum(group.cases for group in groups if (group.status, group.reason) == ("paused", "approval")) > MANY_PAUSED:
+        return None
+    unexpired = approvals.c.expires_at.is_(None) | (approvals.c.expires_at > time.time())
+    return _waiting(connection, run, approvals, (approvals.c.status == "pending") & unexpired)
 
 
 def _waiting(connection: sa.Connection, run: Row, table: sa.Table, which: sa.ColumnElement[bool]) -> int:

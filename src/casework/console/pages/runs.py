@@ -31,8 +31,8 @@ router = APIRouter()
 
 
 def _pace(began: float, *, working: bool) -> int:
-    """Seconds until a page renews itself. Watching may take a thirtieth of the server's time, and no more."""
-    return min(60, max(2 if working else 5, math.ceil(30 * (time.monotonic() - began))))
+    """Seconds until a page renews itself. Watching should take about a thirtieth of the server's time, at most."""
+    return min(30, max(2 if working else 5, math.ceil(30 * (time.monotonic() - began))))
 
 
 @router.get("/runs")
