@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from casework.testing import Project, call
 from support.building import CHASER, INSTRUCTIONS, install, tool
+from support.clocks import PATIENCE
 from support.console import MARKUP, assert_accessible
 from support.desk import ALLOW, Desk
 from support.served import Served
@@ -61,7 +62,7 @@ def test_an_agent_goes_from_a_builder_conversation_through_review_to_a_run(desk,
     say(page, "Only once.")
     expect(page.get_by_label("Instructions")).to_have_value("You are chaser. Ask for the bill, once.")
     page.get_by_role("switch", name="office.lookup needs approval").click()
-    expect(page.get_by_text("Proposed. An admin must publish it.")).to_be_visible()
+    expect(page.get_by_text("Proposed to an admin")).to_be_visible()
     page.reload()
     expect(page.get_by_label("Most turns")).to_have_value("7")
     expect(page.get_by_role("log")).to_contain_text("Changed.")
@@ -100,7 +101,7 @@ def test_what_is_typed_while_the_builder_works_is_never_overwritten(desk, server
     typed = threading.Event()
 
     def after_the_typing(_):
-        assert typed.wait(300)
+        assert typed.wait(PATIENCE)
         return [tool("replace_text", old="exact", new="precise"), tool("replace_text", old="kind", new="warm")]
 
     desk.model.on("Reword it", after_the_typing, "Reworded.")

@@ -4,6 +4,7 @@ import io
 import json
 
 import pytest
+import yaml
 
 from casework.definitions.toolset import BUILT_IN
 from casework.service.authoring import drafts
@@ -36,6 +37,7 @@ steps:
       # Then the slow part.
       - {id: more, agent: clerk}
 """
+SIGN = {"id": "sign", "approval": "leads"}
 
 
 class Studio(Team):
@@ -121,8 +123,7 @@ def test_it_edits_the_open_draft_and_leaves_the_rest_as_the_person_wrote_it(stud
     assert studio.drafted(CARD) == expected.replace("Works on packets.", "Clerks.").replace("exact.", "exact. Be kind.")
     assert (studio.file(CARD)["draft"]["editors"], studio.text(CARD)) == (["author"], WRITTEN)
 
-    step = {"id": "sign", "approval": "leads"}
-    studio.ask(tool("read"), tool("put_step", step=step, after="work"), editing="workflows/batch.yaml")
+    studio.ask(tool("read"), tool("put_step", step=SIGN, after="work"), editing="workflows/batch.yaml")
     assert studio.drafted("workflows/batch.yaml") == FLOW.replace(
         "first\n", "first\n      - {id: sign, approval: leads}\n"
     )
@@ -154,6 +155,30 @@ def test_it_never_overwrites_what_it_has_not_read(studio):
     assert ["Read it" in refused["error"] for refused in (blind, late, still)] == [True] * 3
     assert added["asserted"]["changed"]
     assert studio.drafted(CARD).endswith("Mine.\n")
+
+
+def test_the_beginning_of_a_long_file_is_not_enough_to_replace_it(studio):
+    studio.draft(CARD, WRITTEN + "A rule.\n" * 3000)
+    edit = tool("edit_agent", instructions="Short.")
+    first, early, _, late = studio.ask(tool("read"), edit, tool("read", offset=20_000), edit, editing=CARD)
+    assert (first["asserted"]["next_offset"], early["outcome"], late["outcome"]) == (20_000, "failed", "ok")
+
+
+def test_a_chat_with_a_server_drafts_there_as_the_signed_in_person(either_database, built, monkeypatch, tmp_path):
+    steps = [{"id": "each", "for_each": "input", "steps": [{"id": "work", "agent": "clerk"}]}]
+    edits = tool("edit_agent", add_skills=["tone"]), tool("edit_workflow", name="weekly", steps=steps)
+    built.model.on(INSTRUCTIONS, *edits, tool("put_step", workflow="weekly", inside="each", step=SIGN), "Drafted.")
+    (typed := tmp_path / "typed").write_text("Give it our tone, and run it weekly.\n")
+    with Served(built.project) as server, io.TextIOWrapper(typed.open("rb")) as keyboard:
+        monkeypatch.setattr("sys.stdin", keyboard)
+        assert "Drafted." in server.cli("author", "chat", "builder", "--editing", CARD, text=True).out
+        drafted = server.cli("viewer", "drafts", "list").json
+        weekly = yaml.safe_load(Studio(server).drafted("workflows/weekly.yaml"))
+    assert [(one["path"], one["editors"]) for one in drafted] == [
+        (CARD, ["author"]),
+        ("workflows/weekly.yaml", ["author"]),
+    ]
+    assert (weekly["steps"][0]["steps"][1], results(built.model)[-1]["asserted"]["problems"]) == (SIGN, [])
 
 
 def test_problems_come_back_and_stop_a_submission_until_they_are_mended(studio):

@@ -90,7 +90,7 @@ class Scribe:
             elif overwrites and new != old:
                 raise Conflict(
                     f"You have not read {path} as it is now, and this would overwrite what someone wrote. "
-                    "Nothing was saved. Read it, then edit again."
+                    "Nothing was saved. Read it to its end, then edit again."
                 )
             return new
 

@@ -87,10 +87,9 @@ class _Tools:
         text, end = decode(path, content), offset + PAGE_CHARACTERS
         return {
             "path": path,
-            "seen": self.scribe.note_seen(path, content),
+            **({"next_offset": end} if end < len(text) else {"seen": self.scribe.note_seen(path, content)}),
             "status": now.status(path),
             **({"sent_back": draft.returned} if draft and draft.returned else {}),
-            **({"next_offset": end} if end < len(text) else {}),
             "text": text[offset:end],
         }
 
