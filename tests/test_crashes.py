@@ -13,7 +13,7 @@ from casework.service.deployment import Deployment
 from casework.store import chain
 from casework.store.entries import Claimed
 from casework.store.journal import Journal
-from casework.store.pauses import Fenced
+from casework.store.pauses import Fenced, Signalled
 from support.clocks import AN_HOUR
 from support.processes import ALLOW, RUN, TOOLS, WORK, Office, wait_for
 
@@ -23,12 +23,12 @@ import os
 
 from casework.store.journal import Journal
 
-append = Journal.append
+commit = Journal._commit
 
 
 async def stop_at(journal, point):
-    state = journal.state
-    if state.opened.case and state.opened.case.id == point:
+    if journal.state.opened.case and journal.state.opened.case.id == point:
+        state = (await Journal.load(journal.store, journal.stream.id)).state
         calls = [call.receipt for call in state.calls.values() if call.receipt]
         committed = [[r.tool.removeprefix("office."), r.args["document"]] for r in calls if "document" in r.args]
         turns = sum(len(step.turns) for step in state.steps.values())
@@ -36,16 +36,15 @@ async def stop_at(journal, point):
         await asyncio.Event().wait()
 
 
-async def append_or_stop(journal, *entries, **more):
-    async with vars(journal).setdefault("one_at_a_time", asyncio.Lock()):
-        journal.appends = getattr(journal, "appends", 0) + 1
-        await stop_at(journal, f"before-{journal.appends}")
-        await append(journal, *entries, **more)
-        await stop_at(journal, f"after-{journal.appends}")
+async def commit_or_stop(journal, *arguments):
+    journal.commits = getattr(journal, "commits", 0) + 1
+    await stop_at(journal, f"before-{journal.commits}")
+    await commit(journal, *arguments)
+    await stop_at(journal, f"after-{journal.commits}")
 
 
 if os.environ.pop("FAULTY", None):  # once, though the module is loaded to validate it and again to run
-    Journal.append = append_or_stop
+    Journal._commit = commit_or_stop
 """
 
 FREEZE_ONCE_AN_INTENT_IS_COMMITTED = """
@@ -121,7 +120,7 @@ def test_a_case_killed_at_any_append_ends_the_same_and_repeats_nothing(either_da
     wait_for(stopped_or_ended)
     process.crash()
     stops = office.calls("stopped")
-    assert 30 < len(stops) < len(points), "the last cases must outlast every append, to be the reference"
+    assert 24 < len(stops) < len(points), "the last cases must outlast every append, to be the reference"
 
     assert project("runs", "resume", "last").code == 3
     unknown = {(e["case"], e["args"]["document"]) for e in project("effects", "list").json}
@@ -139,6 +138,44 @@ def test_a_case_killed_at_any_append_ends_the_same_and_repeats_nothing(either_da
             assert len(office.calls(tool, case=stop["case"], document=document)) == 1, stop
         for turn in range(stop["turns"]):
             assert len(office.calls("model", case=stop["case"], turn=turn)) == 1, stop
+
+
+def test_no_call_starts_until_all_before_it_is_committed(either_database, office, project):
+    seen = {}
+
+    def look(call):
+        query = """SELECT e.kind FROM casework_entries e JOIN casework_streams s ON stream = id
+            WHERE s.kind = 'case' AND position = :position AND e.kind IN ('SpendReserved', 'ModelReplied', 'Receipt')"""
+        seen.setdefault(call["case"], []).append(len(office.sql(query, position=int(call["case"]) - 1)))
+
+    office.batch(4, WORK, {"id": "check", "tool": "office.lookup"}, WORK | {"id": "again"})
+    office.script, office.during = [[("office__lookup", {})], "Found."], look
+
+    assert project(*RUN).code == 0
+    # Each step of the clerk is a reservation, a reply, a receipt, a reservation and a reply.
+    assert seen == {case: [1, 2, 4, 5, 7, 8, 10] for case in "1234"}
+
+
+def test_an_append_that_is_refused_takes_no_other_with_it(either_database, office, project):
+    office.batch(2)
+    project.policy(ALLOW, {"subject": "organization", "target": "tokens", "effect": "cap", "tokens": 0, "per": "case"})
+    assert project(*RUN).code == 3
+
+    def refuse(_):
+        raise Signalled
+
+    async def act():
+        async with Deployment.open(project.folder, project.env) as deployment:
+            cases = [case for (case,) in office.sql("SELECT id FROM casework_streams WHERE kind = 'case'")]
+            one, other = [await Journal.load(deployment.store, case) for case in cases]
+            await one.stage(Claimed(worker="staged"))
+            appends = one.append(Claimed(worker="refused"), also=refuse), other.append(Claimed(worker="other"))
+            refused, taken = await asyncio.gather(*appends, return_exceptions=True)
+            assert (type(refused), taken) == (Signalled, None)
+            await one.committed()
+            return [(await Journal.load(deployment.store, case)).fruitless_owners for case in cases]
+
+    assert asyncio.run(act()) == [{"staged"}, {"other"}]
 
 
 def test_a_killed_workers_cases_are_taken_over_and_its_write_is_not_sent_again(either_database, office, project):

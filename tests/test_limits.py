@@ -211,6 +211,25 @@ def test_a_call_in_flight_when_its_worker_dies_is_counted_as_spent(office, proje
     assert office.sql("SELECT reserved_micro_usd FROM casework_budgets") == [(0,)]
 
 
+def test_a_case_whose_journal_was_altered_settles_its_reservation_once(office, project):
+    project.settings({"default": MODEL_SETTINGS | PRICED})
+    project.policy(ALLOW, cap("month", usd=100))
+    commands = []
+    office.during = lambda call: call["pid"] == commands[0].pid and commands[0].kill()
+    commands.append(office.spawn(*RUN))
+    commands[0].wait()
+    [(reserved,)] = office.sql("SELECT reserved_micro_usd FROM casework_budgets")
+    shift = "UPDATE casework_entries SET at = at + :by WHERE kind = 'StepStarted' AND stream LIKE 'case%'"
+    office.sql(shift, by=1)
+
+    assert project("runs", "resume", "last")["cases"][0]["status"] == "failed"
+    assert office.sql("SELECT micro_usd, reserved_micro_usd FROM casework_budgets") == [(reserved, 0)] and reserved
+
+    office.sql(shift, by=-1)
+    assert project("runs", "retry", "last").code == 0
+    assert office.sql("SELECT reserved_micro_usd FROM casework_budgets") == [(0,)]
+
+
 def test_a_cancellation_does_not_wait_for_a_slow_rate(office, project):
     project.settings({"default": MODEL_SETTINGS | {"requests_per_minute": 1}})
     office.script = ["Done."]

@@ -15,6 +15,7 @@ from running import CASEWORK, Figures, Measured, Site, casework, langgraph, meas
 from work import Work
 
 MB = 1e6
+SETTLING_SECONDS = 5
 IDLE_SECONDS = 20
 DECISIONS = 20
 PATIENCE_SECONDS = 120
@@ -149,11 +150,12 @@ def _serve_paused(cases):
         )
         server = site.start(*CASEWORK, "serve", "--port", "0", stdout=subprocess.PIPE, stderr=log)
         url = server.stdout.readline().split()[-1]
-        time.sleep(3)
+        _wait_for(lambda: "worker started" in Path(log.name).read_text())
+        time.sleep(SETTLING_SECONDS)
         before, _ = _cpu_seconds(server), time.sleep(IDLE_SECONDS)
         idle, threads = (_cpu_seconds(server) - before) / IDLE_SECONDS, len(list(_proc(server, "task").iterdir()))
         headers, resumed = {"Authorization": f"Bearer {key['key']}"}, []
-        with httpx2.Client(base_url=f"{url}/api/v1", headers=headers, trust_env=False) as api:
+        with httpx2.Client(base_url=f"{url}/api/v1", headers=headers, timeout=PATIENCE_SECONDS, trust_env=False) as api:
             for approval in api.get("/approvals", params={"limit": DECISIONS}).raise_for_status().json():
                 started = time.perf_counter()
                 api.post(f"/approvals/{approval['id']}", json={"decision": "approve"}).raise_for_status()

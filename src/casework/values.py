@@ -9,14 +9,17 @@ JsonObject: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 64
 
+_READABLE = json.JSONEncoder(ensure_ascii=False)
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
 
 def dumps(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return _READABLE.encode(value)
 
 
 def canonical(value: Json) -> bytes:
     """The same bytes for equal values, whatever the order of their keys."""
-    return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+    return _CANONICAL.encode(value).encode()
 
 
 def digest(data: bytes) -> str:
@@ -25,6 +28,8 @@ def digest(data: bytes) -> str:
 
 def plain(value: object) -> Json:
     """Any Python value as JSON that can be stored: no dates, NaN or lone surrogates."""
+    if type(value) is str:
+        return value.encode(errors="replace").decode()
     from pydantic_core import to_jsonable_python
 
     def convert(other: object) -> Json:

@@ -1,6 +1,8 @@
 """Builds each request to a model, and keeps it inside the model's window."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 
 from casework.agents import handoffs, history
 from casework.agents.configuration import Configuration
@@ -8,7 +10,7 @@ from casework.agents.leg import Leg, StepFailed
 from casework.agents.sizes import message_bytes, request_bytes
 from casework.models.messages import Message, ModelRequest, ToolResult, ToolSpec, UserMessage
 from casework.store.entries import Compacted, File, FileWritten
-from casework.store.state import StepState, Turn
+from casework.store.state import StepState, Turn, within
 from casework.tools.names import wire_name
 from casework.tools.offered import Offered
 from casework.values import JsonObject
@@ -28,14 +30,24 @@ class Context:
     output: JsonObject | None
     _rendered: dict[int, list[Message]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for path, step in self.leg.state.steps.items():
+            if within(path, self.configuration.workspace.step):
+                for start, end in pairwise([0, *(compacted.turns for compacted in step.compactions)]):
+                    self._lend(step, start, end)
+
+    def _lend(self, step: StepState, start: int, end: int) -> None:
+        path = f"{step.started.step}/history/turns-{start + 1}-{end}.md"
+        self.configuration.workspace.lent[path] = history.transcript(step.turns[start:end], start + 1).encode()
+
     async def request(self) -> ModelRequest:
         window = self.configuration.window
         request = await self._build()
-        while request_bytes(request) > window and self._live:
-            if len(self._live) > 1 or not await self._shorten(request_bytes(request) - window):
-                await self._compact(request_bytes(request))
+        while (size := request_bytes(request)) > window and self._live:
+            if len(self._live) > 1 or not await self._shorten(size - window):
+                await self._compact(size)
             request = await self._build()
-        if request_bytes(request) > window:
+        if size > window:
             raise StepFailed(
                 "The instructions, task and tools do not fit the model's window. "
                 "Shorten them, move tools to `deferred_tools`, or raise `context_tokens`."
@@ -53,11 +65,13 @@ class Context:
                 turn = self.step.turns[index]
                 self._rendered[index] = [*history.messages(turn), *await self._images(turn)]
             messages += self._rendered[index]
-        toolbox = self.configuration.toolbox
-        specs = [*map(_spec, toolbox.loaded.values()), handoffs.spec(self.output)]
+        specs = [*self._loaded, *(self._searched() if self.configuration.toolbox.deferred else ())]
         reply_tokens = self.configuration.models[0].definition.reply_tokens
-        request = ModelRequest(self.instructions, self.task, messages, specs, reply_tokens)
-        return replace(request, specs=[*specs, *self._searched()]) if toolbox.deferred else request
+        return ModelRequest(self.instructions, self.task, messages, specs, reply_tokens)
+
+    @cached_property
+    def _loaded(self) -> list[ToolSpec]:
+        return [*map(_spec, self.configuration.toolbox.loaded.values()), handoffs.spec(self.output)]
 
     def _searched(self) -> list[ToolSpec]:
         """The deferred tools that searches found, in the order found. If they outgrow their share, the latest stay."""
@@ -109,7 +123,7 @@ class Context:
     async def _compact(self, size: int) -> None:
         """Move the oldest whole turns to a file, until the request is well inside the window.
 
-        The file and the note are one commit, so if anything fails the history stands as it was.
+        The file is made from the journal, so only the note is stored. If that fails, the history stands as it was.
         """
         window, live, path = self.configuration.window, self._live, self.step.started.step
         end = live.start
@@ -117,12 +131,9 @@ class Context:
         while end == live.start or (size > window * 0.6 and end < live.stop - 1):
             size -= sum(map(message_bytes, self._rendered[end]))
             end += 1
-        text = history.transcript(self.step.turns[live.start : end], live.start + 1).encode()
-        blob = await self.leg.journal.seal(text)
-        file = File(path=f"{path}/history/turns-{live.start + 1}-{end}.md", blob=blob.id, size=len(text))
         note = history.note(self.step.turns[:end], f"{path}/history", min(window // 8, 6000))
-        entries = FileWritten(step=path, file=file), Compacted(step=path, turns=end, note=note)
-        await self.leg.journal.append(*entries, content=[blob])
+        await self.leg.journal.append(Compacted(step=path, turns=end, note=note))
+        self._lend(self.step, live.start, end)
         self._rendered = {index: messages for index, messages in self._rendered.items() if index >= end}
 
 

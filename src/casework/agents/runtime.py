@@ -87,7 +87,7 @@ class Runtime:
             require_installed(connection, release)
             return secrets_of(connection, store, organization)
 
-        return await store.db.read(read)
+        return await store.db.read_once((secrets_of, organization, release.digest), read)
 
     async def current_release(self, store: Store, organization: str, *, not_before: float) -> Release:
         read_at, release = self._current.get(organization, (0.0, None))

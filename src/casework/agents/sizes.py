@@ -16,13 +16,13 @@ def message_bytes(message: Message) -> int:
         case UserMessage(text, images):
             return _size(text) + len(images) * TOKENS_PER_IMAGE * BYTES_PER_TOKEN
         case AssistantMessage(text, calls, native):
-            return _size(text + (dumps(native) if native else "")) + sum(_size(c.name + dumps(c.args)) for c in calls)
+            return _size(text + (dumps(native) if native else "")) + sum(_size(c.written) for c in calls)
         case ToolResult(text=text):
             return _size(text)
 
 
 def request_bytes(request: ModelRequest) -> int:
-    tools = sum(_size(spec.name + spec.description + dumps(spec.schema)) for spec in request.specs)
+    tools = sum(_size(spec.written) for spec in request.specs)
     return _size(request.instructions) + tools + sum(map(message_bytes, request.messages))
 
 
@@ -32,4 +32,4 @@ def most_tokens(request: ModelRequest) -> int:
 
 
 def _size(text: str) -> int:
-    return len(text.encode(errors="replace")) + _FRAMING
+    return len(text if text.isascii() else text.encode(errors="replace")) + _FRAMING

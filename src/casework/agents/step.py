@@ -20,7 +20,7 @@ async def run_agent(leg: Leg, path: str, agent: str, task: str, actor: Actor) ->
     checked = bool(await configuration.checks(leg, "answer"))
     if path not in leg.state.steps:
         described = configuration.described
-        await leg.journal.append(
+        await leg.journal.stage(
             StepStarted(step=path, type="agent", name=agent, task=task, configuration=described, checked=checked)
         )
     step = leg.state.steps[path]

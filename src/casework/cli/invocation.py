@@ -182,7 +182,8 @@ class Invocation:
     def show(self, value: T, for_people: Callable[[T], None]) -> None:
         self._answered = True
         if self.json:
-            print(json.dumps(value, indent=2))
+            json.dump(value, sys.stdout, indent=2)  # piece by piece, since a large batch would be held twice
+            print()
         else:
             for_people(value)
 

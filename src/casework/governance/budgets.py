@@ -2,18 +2,24 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 
 from casework.definitions.policy import Cap
 from casework.definitions.settings import ModelDefinition
+from casework.errors import Tampered
 from casework.governance.policy import Actor, covers
-from casework.store import signals
+from casework.store import chain, signals
 from casework.store.database import clock, insert_new, lock
-from casework.store.entries import Entry, SpendReserved, SpendSettled
+from casework.store.entries import Entry, Opened, SpendReserved, SpendSettled
+from casework.store.groups import Part
 from casework.store.journal import Journal
 from casework.store.pauses import Interruption, Pause
 from casework.store.store import Stream
@@ -55,12 +61,33 @@ class Endpoint:
         return f"{self.key} retry-after"
 
 
+@dataclass(frozen=True)
+class _Reserving:
+    stream: Stream
+    entry: SpendReserved
+    covering: list[tuple[str, Cap]]
+    """Each cap with its period."""
+    model: Endpoint
+
+
+@dataclass(frozen=True)
+class _Settling:
+    stream: Stream
+    reserved: SpendReserved
+    spent: SpendSettled
+    home: str | None
+
+    @cached_property
+    def periods(self) -> dict[str, str | None]:
+        return _periods(self.stream, self.home, self.reserved.month)
+
+
 async def reserve(
     journal: Journal, step: str, actor: Actor, caps: Sequence[Cap], model: Endpoint, usd: float | None, tokens: int
 ) -> None:
     """Take the most that a call can cost from every cap that covers it, or pause."""
     stream, month = journal.stream, datetime.now(UTC).strftime("%Y-%m")
-    periods = _periods(journal, month)
+    periods = _periods(stream, journal.state.opened.home, month)
     covering = [(period, cap) for cap in caps if cap.per and (period := periods[cap.per])]
     if usd is None and any(cap.usd is not None for _, cap in covering):
         advice = (
@@ -72,52 +99,15 @@ async def reserve(
         step=step, micro_usd=micro_usd(usd), tokens=tokens, subjects=actor.subjects, month=month, budgets=held
     )
 
-    def take(connection: sa.Connection) -> None:
-        signals.yield_to_urgent(connection, stream)
-        until = connection.scalar(_NEXT_AT, {"organization": stream.organization, "model": model.hold})
-        if until and (seconds := until - clock(connection)) > 0:
-            raise HeldOff(seconds)
-        if held:
-            lock(connection, stream.organization)
-            # Every cap is looked at before any is waited for, so that one that is reached pauses at once.
-            totals = [(_budget(connection, stream.organization, period, cap), cap) for period, cap in covering]
-            if False in [_has_room(budget, cap, entry) for budget, cap in totals]:
-                raise Crowded
-            _hold(connection, stream.organization, entry, +1)
-
-    await journal.append(entry, also=take)
+    await journal.append(entry, also=Part(_account, [_Reserving(stream, entry, covering, model)]))
 
 
 async def settle(journal: Journal, micro: int | None, tokens: int, *with_it: Entry) -> None:
     """Replace the stream's reservation with what was spent, in the transaction that records the reply."""
-    stream, reserved = journal.stream, journal.state.reservation
-    if reserved is None:
-        return
-    periods = _periods(journal, reserved.month)
-
-    def charge(connection: sa.Connection) -> None:
-        if reserved.budgets:
-            lock(connection, stream.organization)
-            _hold(connection, stream.organization, reserved, -1)
-        if not tokens:
-            return
-        row = {
-            "organization": stream.organization,
-            "root": stream.root,
-            "home": periods["case"],
-            "month": reserved.month,
-        }
-        connection.execute(
-            _CHARGE, {**row, "subjects": "\n".join(reserved.subjects), "micro_usd": micro, "tokens": tokens}
-        )
-        # Every budget that exists stays current, even one whose cap is not in force for this call.
-        for budget in connection.execute(_BUDGETS, {"organization": stream.organization, **periods}).all():
-            if covers(budget.subject, reserved.subjects):
-                update = _update(stream.organization, budget.period, budget.subject)
-                spent = {"micro_usd": budgets.c.micro_usd + (micro or 0), "tokens": budgets.c.tokens + tokens}
-                connection.execute(update.values(spent))
-
-    await journal.append(SpendSettled(step=reserved.step, micro_usd=micro, tokens=tokens), *with_it, also=charge)
+    if reserved := journal.state.reservation:
+        spent = SpendSettled(step=reserved.step, micro_usd=micro, tokens=tokens)
+        settling = _Settling(journal.stream, reserved, spent, journal.state.opened.home)
+        await journal.stage(spent, *with_it, also=Part(_account, [settling]))
 
 
 async def settle_in_full(journal: Journal) -> None:
@@ -155,11 +145,24 @@ def correct(connection: sa.Connection, charge: int, usd: float | None) -> None:
     row, micro = connection.execute(charges.select().filter_by(id=charge)).one(), micro_usd(usd)
     lock(connection, row.organization)
     connection.execute(charges.update().filter_by(id=charge).values(micro_usd=micro))
-    total = budgets.c.micro_usd + (micro or 0) - (row.micro_usd or 0)
-    periods = {"month": row.month, "run": row.root, "case": None}
-    for budget in connection.execute(_BUDGETS, {"organization": row.organization, **periods}).all():
+    changes, which = _Changes(Counter), {"organization": row.organization, "periods": [row.month, row.root]}
+    for budget in connection.execute(_BUDGETS, which).all():
         if covers(budget.subject, row.subjects.split("\n")):
-            connection.execute(_update(row.organization, budget.period, budget.subject).values(micro_usd=total))
+            changes[budget.period, budget.subject].update(micro_usd=(micro or 0) - (row.micro_usd or 0))
+    _add(connection, row.organization, changes)
+
+
+def settle_abandoned(connection: sa.Connection, stream: Stream) -> None:
+    """`settle_in_full`, for a journal that cannot be folded. Raises Tampered if the reservation is what was altered."""
+    reserved = chain.latest(connection, stream, SpendReserved, SpendSettled)
+    if not isinstance(reserved, SpendReserved):
+        return
+    opened = None
+    with suppress(Tampered):
+        opened = chain.latest(connection, stream, Opened)
+    spent = SpendSettled(step=reserved.step, micro_usd=reserved.micro_usd, tokens=reserved.tokens)
+    chain.extend(connection, stream, [spent])  # or a journal that is restored would settle it again
+    _account(connection, [_Settling(stream, reserved, spent, opened.home if isinstance(opened, Opened) else None)])
 
 
 def next_slot(connection: sa.Connection, organization: str, model: Endpoint, per_minute: int) -> float:
@@ -178,20 +181,90 @@ def hold_off(connection: sa.Connection, organization: str, model: Endpoint, seco
     connection.execute(update.where(rates.c.next_at < until).values(next_at=until))
 
 
-_NEXT_AT = sa.select(rates.c.next_at).filter_by(organization=sa.bindparam("organization"), model=sa.bindparam("model"))
+_NEXT_AT = sa.select(sa.func.max(rates.c.next_at)).where(
+    rates.c.organization == sa.bindparam("organization"), rates.c.model.in_(sa.bindparam("models", expanding=True))
+)
 _CHARGE = charges.insert()
-_BUDGETS = sa.select(budgets.c.period, budgets.c.subject).where(
+_BUDGETS = budgets.select().where(
     budgets.c.organization == sa.bindparam("organization"),
-    budgets.c.period.in_([sa.bindparam(per, type_=sa.Text) for per in ("month", "run", "case")]),
+    budgets.c.period.in_(sa.bindparam("periods", expanding=True)),
+)
+_TOTALS = "micro_usd", "tokens", "reserved_micro_usd", "reserved_tokens"
+_ADD = (
+    budgets.update()
+    .filter_by(**{name: sa.bindparam(f"of_{name}") for name in ("organization", "period", "subject")})
+    .values({total: budgets.c[total] + sa.bindparam(f"more_{total}") for total in _TOTALS})
 )
 
+_Changes = defaultdict[tuple[str, str], Counter[str]]
+"""What to add to each total of each budget, by period and subject."""
 
-def _periods(journal: Journal, month: str) -> dict[str, str | None]:
-    return {"month": month, "run": journal.stream.root, "case": journal.state.opened.home}
+
+def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> None:
+    """One organization's. Settlements go first, since they make room."""
+    organization, changes = items[0].stream.organization, _Changes(Counter)
+    if settling := [item for item in items if isinstance(item, _Settling)]:
+        _charge(connection, organization, settling, changes)
+    reserving = [item for item in items if isinstance(item, _Reserving)]
+    if reserving:
+        signals.yield_to_urgent(connection, *(item.stream for item in reserving))
+        holds = {"organization": organization, "models": list({item.model.hold for item in reserving})}
+        if (until := connection.scalar(_NEXT_AT, holds)) and (seconds := until - clock(connection)) > 0:
+            raise HeldOff(seconds)
+    if capped := [item for item in reserving if item.covering]:
+        lock(connection, organization)
+        _take(connection, organization, capped, changes)
+    elif changes:
+        lock(connection, organization)
+    _add(connection, organization, changes)
 
 
-def _update(organization: str, period: str, subject: str) -> sa.Update:
-    return budgets.update().filter_by(organization=organization, period=period, subject=subject)
+def _charge(connection: sa.Connection, organization: str, items: list[_Settling], changes: _Changes) -> None:
+    for item in items:
+        _hold(changes, item.reserved, -1)
+    if not (items := [item for item in items if item.spent.tokens]):
+        return
+    if changes:
+        lock(connection, organization)  # or a budget that is being started could miss these charges
+    rows = [
+        {
+            "organization": organization,
+            "root": item.stream.root,
+            "home": item.home,
+            "month": item.reserved.month,
+            "subjects": "\n".join(item.reserved.subjects),
+            "micro_usd": item.spent.micro_usd,
+            "tokens": item.spent.tokens,
+        }
+        for item in items
+    ]
+    connection.execute(_CHARGE, rows)
+    # Every budget that exists stays current, even one whose cap is not in force for this call.
+    periods = list({period for item in items for period in item.periods.values() if period})
+    for budget in connection.execute(_BUDGETS, {"organization": organization, "periods": periods}).all():
+        for item in items:
+            if budget.period in item.periods.values() and covers(budget.subject, item.reserved.subjects):
+                changes[budget.period, budget.subject].update(
+                    micro_usd=item.spent.micro_usd or 0, tokens=item.spent.tokens
+                )
+
+
+def _take(connection: sa.Connection, organization: str, items: list[_Reserving], changes: _Changes) -> None:
+    caps = {(period, cap.subject): cap for item in items for period, cap in item.covering}
+    stored = {key: _budget(connection, organization, key[0], cap) for key, cap in caps.items()}
+
+    def totals(period: str, subject: str) -> dict[str, int]:
+        return {total: stored[period, subject][total] + changes[period, subject][total] for total in _TOTALS}
+
+    for item in items:
+        # Every cap is looked at before any is waited for, so that one that is reached pauses at once.
+        if False in [_has_room(totals(period, cap.subject), cap, item.entry) for period, cap in item.covering]:
+            raise Crowded
+        _hold(changes, item.entry, +1)
+
+
+def _periods(stream: Stream, home: str | None, month: str) -> dict[str, str | None]:
+    return {"month": month, "run": stream.root, "case": home}
 
 
 def _budget(connection: sa.Connection, organization: str, period: str, cap: Cap) -> sa.RowMapping:
@@ -214,7 +287,7 @@ def _budget(connection: sa.Connection, organization: str, period: str, cap: Cap)
     return connection.execute(insert.returning(budgets)).mappings().one()
 
 
-def _has_room(budget: sa.RowMapping, cap: Cap, entry: SpendReserved) -> bool:
+def _has_room(budget: Mapping[Any, Any], cap: Cap, entry: SpendReserved) -> bool:
     """Beside the calls in flight. Pauses if the call would not fit even without them."""
     unit, limit = ("tokens", cap.tokens) if cap.usd is None else ("micro_usd", micro_usd(cap.usd))
     needed = budget[unit] + getattr(entry, unit)
@@ -227,10 +300,16 @@ def _has_room(budget: sa.RowMapping, cap: Cap, entry: SpendReserved) -> bool:
     return bool(needed + budget[f"reserved_{unit}"] <= limit)
 
 
-def _hold(connection: sa.Connection, organization: str, entry: SpendReserved, sign: int) -> None:
-    change = {
-        "reserved_micro_usd": budgets.c.reserved_micro_usd + sign * (entry.micro_usd or 0),
-        "reserved_tokens": budgets.c.reserved_tokens + sign * entry.tokens,
-    }
-    for period, subject in entry.budgets:
-        connection.execute(_update(organization, period, subject).values(change))
+def _hold(changes: _Changes, entry: SpendReserved, sign: int) -> None:
+    for key in entry.budgets:
+        changes[key].update(reserved_micro_usd=sign * (entry.micro_usd or 0), reserved_tokens=sign * entry.tokens)
+
+
+def _add(connection: sa.Connection, organization: str, changes: _Changes) -> None:
+    rows = [
+        {"of_organization": organization, "of_period": period, "of_subject": subject}
+        | {f"more_{total}": change[total] for total in _TOTALS}
+        for (period, subject), change in changes.items()
+    ]
+    if rows:
+        connection.execute(_ADD, rows)

@@ -33,6 +33,9 @@ class Caller:
 
     async def finish_all(self, calls: Sequence[CallState]) -> None:
         """Side by side. One that pauses does not stop the others, and none is left running."""
+        if len(calls) == 1:
+            await self.finish(calls[0])  # in this task, so that its receipt shares the next commit
+            return
         slots = asyncio.Semaphore(MAX_AT_ONCE)
 
         async def in_turn(call: CallState) -> None:
@@ -58,6 +61,7 @@ class Caller:
             raise Pause("effect", f"whether {call.receipt.tool} happened is unknown. See `casework effects list`")
 
     async def _advance(self, call: CallState) -> None:
+        await self.gate.journal.committed()  # before the gate, whose ruling must be fresh when the call starts
         admitted = await self.gate.admit(call.call.name, call.approval.args if call.approval else call.call.args)
         if isinstance(admitted, Denied):
             return await self._refuse(call, admitted)

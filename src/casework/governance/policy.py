@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Literal
 
 from casework.definitions import expressions
@@ -25,11 +26,11 @@ class Actor:
     """The roles that delegated this work. What restrains them restrains it, and what permits them does not."""
     scope: Scope = field(default_factory=dict)
 
-    @property
+    @cached_property
     def own(self) -> tuple[str, ...]:
         return "organization", f"user:{self.user.name}", *(f"group:{group}" for group in self.user.groups), *self.roles
 
-    @property
+    @cached_property
     def subjects(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.own, *self.callers)))
 

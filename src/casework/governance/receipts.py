@@ -4,8 +4,7 @@ import asyncio
 import hashlib
 import time
 from dataclasses import dataclass
-
-import sqlalchemy as sa
+from functools import partial
 
 from casework import telemetry
 from casework.definitions.setup import Setup
@@ -40,6 +39,7 @@ def receipt_id(opened: Opened, call: str) -> str:
 
 async def run(journal: Journal, setup: Setup, tool: Offered, args: JsonObject, call: str, key: str) -> Result:
     """Call a tool once, within its deadline. Only what surely did not happen is `failed` for a write."""
+    await journal.committed()
     opened, timeout = journal.state.opened, tool.source.definition.timeout_seconds
     case, organization = opened.case.id if opened.case else None, journal.stream.organization
     context = ToolContext(case, key, opened.user.name, setup.values, call, organization)
@@ -92,9 +92,9 @@ async def record(
         seconds=round(result.seconds, 3),
     )
 
-    def settle_effect(connection: sa.Connection) -> None:
-        if intent:
-            effects.record(connection, journal.stream, intent, receipt)
-
-    await journal.append(receipt, also=settle_effect, content=content)
+    if intent:
+        settle = partial(effects.record, stream=journal.stream, intent=intent, receipt=receipt)
+        await journal.append(receipt, also=settle, content=content)
+    else:
+        await journal.stage(receipt, content=content)
     telemetry.count("calls", tool=tool, outcome=outcome)

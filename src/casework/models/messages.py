@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
-from casework.values import Json, JsonObject
+from casework.values import Json, JsonObject, dumps
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,21 @@ class ToolCall:
     id: str = ""
     """A Python model may leave it out."""
 
+    @cached_property
+    def written(self) -> str:
+        """For measuring it, which every later request of its step does again."""
+        return self.name + dumps(self.args)
+
 
 @dataclass(frozen=True)
 class ToolSpec:
     name: str
     description: str
     schema: JsonObject
+
+    @cached_property
+    def written(self) -> str:
+        return self.name + self.description + dumps(self.schema)
 
 
 @dataclass(frozen=True)

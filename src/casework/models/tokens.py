@@ -1,14 +1,13 @@
 """Token counts estimated from length, for models that report none."""
 
 from casework.models.messages import AssistantMessage, Message, ModelRequest, ToolResult, UserMessage
-from casework.values import dumps
 
 CHARACTERS_PER_TOKEN = 4
 TOKENS_PER_IMAGE = 1600
 
 
 def estimate_input(request: ModelRequest) -> int:
-    tools = sum(_tokens(spec.name + spec.description + dumps(spec.schema)) for spec in request.specs)
+    tools = sum(_tokens(spec.written) for spec in request.specs)
     return _tokens(request.instructions) + tools + sum(map(_message, request.messages))
 
 
@@ -22,7 +21,7 @@ def _message(message: Message) -> int:
         case UserMessage(text, images):
             return _tokens(text) + TOKENS_PER_IMAGE * len(images)
         case AssistantMessage(text, calls):
-            return _tokens(text) + sum(_tokens(call.name + dumps(call.args)) for call in calls)
+            return _tokens(text) + sum(_tokens(call.written) for call in calls)
         case ToolResult(text=text):
             return _tokens(text)
 

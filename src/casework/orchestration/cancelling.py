@@ -46,5 +46,5 @@ def cancel(connection: sa.Connection, scheduler: Scheduler, rows: list[Row], by:
         chain.extend(connection, stream, [*waiting.values(), Cancelled(by=by), Ended(status="cancelled")])
         signals.consume(connection, list(waiting))
         set_row(connection, row.id, status="cancelled", reason=None, wake_at=None)
-    scheduler.settled(connection, rows[0], "cancelled")
+    scheduler.settled(connection, (rows[0], "cancelled"))
     scheduler.admit(connection, rows[0].organization)

@@ -43,8 +43,10 @@ async def for_each(leg: Leg, scheduler: Scheduler, frame: Frame, step: ForEach, 
 
 async def some_failed(journal: Journal) -> bool:
     fanouts = [step.fanout for step in journal.state.steps.values() if step.fanout]
+    if not fanouts:
+        return False
     query = sa.select(streams.c.id).where(streams.c.fanout.in_(fanouts), streams.c.status != "completed").limit(1)
-    return bool(fanouts) and await journal.store.db.read(lambda connection: connection.scalar(query)) is not None
+    return await journal.store.db.read(lambda connection: connection.scalar(query)) is not None
 
 
 async def _fan_out(leg: Leg, scheduler: Scheduler, frame: Frame, step: ForEach, scope: Scope) -> None:

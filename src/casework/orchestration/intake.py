@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from casework.definitions.release import Release
 from casework.definitions.workflow import ForEach, WorkflowStep
 from casework.documents import Field, InputCase, InputFile, open_cases, open_files
@@ -122,9 +120,4 @@ async def stage_cases(
         yield batch
 
     async for batch in batches():
-        await store.db.write(partial(_insert, batch))
-
-
-def _insert(batch: list[tuple[NewStream, Opened, int]], connection: sa.Connection) -> None:
-    for new, opened, position in batch:
-        new.insert(connection, opened, position)
+        await store.db.write(partial(NewStream.insert_all, batch))

@@ -11,6 +11,7 @@ from casework.store.database import clock
 from casework.store.store import Row
 from casework.store.tables import leases
 
+_ALL = leases.select()
 _HELD = sa.select(leases.c.worker).filter_by(worker=sa.bindparam("worker"), owner=sa.bindparam("worker"))
 
 
@@ -50,7 +51,7 @@ def release(connection: sa.Connection, worker: str) -> None:
 
 def lapsed(connection: sa.Connection) -> list[Row]:
     now = clock(connection)
-    return [row for row in connection.execute(leases.select()) if row.expires_at < now or _gone(row)]
+    return [row for row in connection.execute(_ALL) if row.expires_at < now or _gone(row)]
 
 
 def given_up(lease: Row) -> bool:

@@ -24,10 +24,11 @@ from casework.orchestration.cases import cases_source
 from casework.orchestration.delegation import Delegation
 from casework.orchestration.frames import Frames
 from casework.orchestration.progress import Progress
-from casework.orchestration.scheduler import Scheduler, halted, set_row
-from casework.store import blobs, signals
+from casework.orchestration.scheduler import Parking, Scheduler, halted, set_row
+from casework.store import blobs, signals, tables
 from casework.store.database import lock
 from casework.store.entries import Claimed, Ended, Entry, Paused
+from casework.store.groups import Part
 from casework.store.journal import Journal
 from casework.store.pauses import WAITING, Fenced, Pause, Signalled, Stopping
 from casework.store.store import stream_row
@@ -40,6 +41,13 @@ FAILURES_TO_TROUBLE = 3
 
 Authoring = Callable[[Leg], Source]
 """Builds the `authoring` toolset, which calls the service layer."""
+
+_ROOT = tables.streams.alias()
+_LOOK = sa.select(
+    tables.streams,
+    sa.select(_ROOT.c.halted).where(_ROOT.c.id == tables.streams.c.root).scalar_subquery().label("halt"),
+    sa.exists().where(tables.signals.c.stream == tables.streams.c.id).label("signalled"),
+).where(tables.streams.c.id == sa.bindparam("stream"))
 
 
 class Troubles:
@@ -92,6 +100,9 @@ class LegRunner:
         """Why this worker cannot use the database, once that is more than a passing fault."""
         return self.troubles.lasting()
 
+    def works_on(self, root: str) -> bool:
+        return any(running.journal and running.journal.stream.root == root for running in self.running.values())
+
     async def run(self, stream: str, leg: str) -> None:
         """Never raises. A leg that ends without parking its stream leaves it for the sweeper."""
         task = asyncio.current_task()
@@ -131,23 +142,17 @@ class LegRunner:
 
     async def _run(self, stream: str, running: Running) -> None:
         def look(connection: sa.Connection) -> tuple[Journal, dict[int, Entry], str | None] | None:
-            row = stream_row(connection, stream)
+            row = connection.execute(_LOOK, {"stream": stream}).one()
             if (row.status, row.leg) != ("running", running.leg) or row.key is None:
                 return None  # a spare leg
             journal = Journal.read(connection, self._store, self._store.stream(connection, row))
-            return journal, signals.pending(connection, journal.stream), halted(connection, row.root)
-
-        def claim(connection: sa.Connection) -> None:
-            # A worker that was frozen before it got this far must not fence the one that took its place.
-            if not leases.held(connection, self._worker):
-                raise Fenced
-            signals.consume(connection, list(waiting))
+            return journal, signals.pending(connection, journal.stream) if row.signalled else {}, row.halt
 
         if (found := await self._store.db.read(look)) is None:
             return None
         journal, waiting, halt = found
         too_old = journal.state.owned and time.time() - journal.last_at > self._orphan_seconds
-        await journal.append(Claimed(worker=self._worker), *waiting.values(), also=claim)
+        await journal.append(Claimed(worker=self._worker), *waiting.values(), also=Part(self._claim, [list(waiting)]))
         running.journal = journal
         await budgets.settle_in_full(journal)
         for call in journal.state.calls.values():
@@ -162,6 +167,12 @@ class LegRunner:
             except Stopping:
                 # It stays `running`, with no leg, so the next sweep by any worker starts it again.
                 return await journal.append(Paused(reason="stopped"))
+
+    def _claim(self, connection: sa.Connection, signals_read: list[list[int]]) -> None:
+        # A worker that was frozen before it got this far must not fence the one that took its place.
+        if not leases.held(connection, self._worker):
+            raise Fenced
+        signals.consume(connection, [signal for read in signals_read for signal in read])
 
     async def _take(self, journal: Journal, waiting: dict[int, Entry]) -> None:
         if waiting:
@@ -240,17 +251,10 @@ class LegRunner:
         unanswered = isinstance(result, Ended) and any(
             approval.status == "pending" for approval in state.approvals.values()
         )
-        sealed = summaries.seal(stream, summary)
-
-        def park(connection: sa.Connection) -> None:
-            lock(connection, stream.organization)
-            if isinstance(result, Pause) and result.halts:
-                self._scheduler.halt(connection, stream.root, result.detail)
-            if unanswered:
-                approvals.void(connection, [stream.id])
-            self._scheduler.park(connection, stream.id, stream.organization, summary=sealed, **values)
-
-        await journal.append(entry, also=park)
+        values["summary"] = summaries.seal(stream, summary)
+        halt = result.detail if isinstance(result, Pause) and result.halts else None
+        parking = Parking(stream.id, stream.organization, values, halt, unanswered)
+        await journal.append(entry, also=Part(self._scheduler.park, [parking]))
         self._scheduler.legs.poke()
         telemetry.count("legs", kind=stream.kind, status=str(values["status"]))
         telemetry.event(
@@ -258,18 +262,19 @@ class LegRunner:
         )
 
     def _abandon(self, connection: sa.Connection, stream: str, leg: str, why: str) -> None:
-        """Nothing more can be appended to a journal that cannot be read, so only its row says that it failed."""
+        """A journal that cannot be read cannot be ended either, so only its row says that it failed."""
         lock(connection, stream_row(connection, stream).organization)
         row = stream_row(connection, stream)
         if row.leg != leg:
             return
-        try:
-            summary = summaries.seal(self._store.stream(connection, row), {"steps": {}, "error": why})
-        except Tampered:
-            summary = b""
+        summary = b""
+        with contextlib.suppress(Tampered):
+            abandoned = self._store.stream(connection, row)
+            summary = summaries.seal(abandoned, {"steps": {}, "error": why})
+            budgets.settle_abandoned(connection, abandoned)
         approvals.void(connection, [stream])
         set_row(connection, stream, status="failed", reason=None, wake_at=None, leg=None, again=False, summary=summary)
-        self._scheduler.settled(connection, row, "failed")
+        self._scheduler.settled(connection, (row, "failed"))
 
 
 def _internal_error(stream: str, error: Exception) -> str:

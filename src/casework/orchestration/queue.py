@@ -22,7 +22,8 @@ QUEUE = "legs"
 VERSION = "legs-1"
 """Pinned: a leg replays no code, so any version of Casework can run one that another enqueued."""
 LEGS_PER_WORKER = 128
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.1
+"""For legs that another process enqueued. It is most of what an idle worker does."""
 FORGET_AT_ONCE = 1000
 
 RunLeg = Callable[[str, str], Awaitable[None]]
@@ -113,7 +114,7 @@ class Queue:
                 "serializer": _Json(),
                 "max_executor_threads": 16,
                 "use_listen_notify": False,
-                "notification_listener_polling_interval_sec": POLL_SECONDS,  # also how long a stop waits for it
+                "notification_listener_polling_interval_sec": 0.05,  # how long a stop waits for it
                 "scheduler_polling_interval_sec": 5,
                 "run_migrations": False,
                 "enable_otlp": False,

@@ -8,6 +8,8 @@ A `running` stream has a leg. A `waiting` one keeps its place in its fan-out's c
 """
 
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
@@ -31,6 +33,19 @@ class Legs(Protocol):
     def poke(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class Parking:
+    stream: str
+    organization: str
+    values: dict[str, Any]
+    """For its row."""
+    halt: str | None
+    """Why no more of its run may start."""
+    unanswered: bool
+    """It has ended, with approvals still in the inbox."""
+
+
+_SOME = streams.select().where(streams.c.id.in_(sa.bindparam("streams", expanding=True)))
 _UPDATE = streams.update().where(streams.c.id == sa.bindparam("stream"))
 # One statement, or a case that moved from one status to another meanwhile could be missed in both.
 _HAS = sa.select(
@@ -63,7 +78,13 @@ _DUE = (
 
 
 def set_row(connection: sa.Connection, stream: str, **values: Any) -> None:
-    connection.execute(_UPDATE, {"stream": stream, "updated_at": time.time(), **values})
+    set_rows(connection, {stream: values})
+
+
+def set_rows(connection: sa.Connection, changes: Mapping[str, Mapping[str, Any]]) -> None:
+    """By stream. All change the same columns."""
+    if rows := [{"stream": stream, "updated_at": time.time(), **values} for stream, values in changes.items()]:
+        connection.execute(_UPDATE, rows)
 
 
 def halted(connection: sa.Connection, root: str) -> str | None:
@@ -123,9 +144,9 @@ class Scheduler:
             approvals.void(connection, [row.parent])  # a sign-off was asked for on results that no longer stand
             self.revive(connection, stream_row(connection, row.parent), Reopened(fanout=row.fanout))
 
-    def start(self, connection: sa.Connection, stream: str) -> None:
-        leg = self.legs.enqueue(connection, stream)
-        set_row(connection, stream, status="running", reason=None, wake_at=None, again=False, leg=leg)
+    def start(self, connection: sa.Connection, *starting: str) -> None:
+        running = {"status": "running", "reason": None, "wake_at": None, "again": False}
+        set_rows(connection, {stream: running | {"leg": self.legs.enqueue(connection, stream)} for stream in starting})
 
     def open_fanout(self, connection: sa.Connection, organization: str, fanout: str) -> None:
         lock(connection, organization)
@@ -133,22 +154,30 @@ class Scheduler:
         connection.execute(fanouts.update().filter_by(id=fanout).values(queued_at=time.time()))
         self.admit(connection, organization)
 
-    def park(self, connection: sa.Connection, stream: str, organization: str, **values: Any) -> None:
-        """End a leg. If the stream was woken while the leg ran, it must look again first."""
-        lock(connection, organization)
-        row = stream_row(connection, stream)
-        if row.again:
+    def park(self, connection: sa.Connection, parkings: list[Parking]) -> None:
+        """End some legs of one organization. A stream that was woken while its leg ran must look again first."""
+        lock(connection, parkings[0].organization)
+        rows = {row.id: row for row in connection.execute(_SOME, {"streams": [each.stream for each in parkings]})}
+        if any(row.again for row in rows.values()):
             raise Signalled
-        set_row(connection, stream, leg=None, **values)
-        self.settled(connection, row, values["status"])
+        for each in parkings:
+            if each.halt is not None:
+                self.halt(connection, rows[each.stream].root, each.halt)
+        if unanswered := [each.stream for each in parkings if each.unanswered]:
+            approvals.void(connection, unanswered)
+        set_rows(connection, {each.stream: {**each.values, "leg": None} for each in parkings})
+        self.settled(connection, *((rows[each.stream], each.values["status"]) for each in parkings))
 
-    def settled(self, connection: sa.Connection, row: Row, status: str) -> None:
-        """Pass on a stream's slot, and tell its parent if that is due."""
-        if row.fanout:
-            self.admit(connection, row.organization)
-        if row.parent is None or status == "waiting":
-            return
-        self._tell_parent(connection, row)
+    def settled(self, connection: sa.Connection, *stopped: tuple[Row, str]) -> None:
+        """Pass on the slots of streams, each given with its new status, and tell their parents if that is due."""
+        if any(row.fanout for row, _ in stopped):
+            self.admit(connection, stopped[0][0].organization)
+        telling = {row.fanout or row.id: row for row, status in stopped if row.parent and status != "waiting"}
+        for row in telling.values():
+            self._tell_parent(connection, row)
+            self._tell_conversation(connection, row)
+
+    def _tell_conversation(self, connection: sa.Connection, row: Row) -> None:
         if row.kind == "run" and (conversation := stream_row(connection, row.parent).conversation):
             # A later turn of the conversation may have asked about this child too.
             asking = sa.or_(streams.c.status == "running", streams.c.reason.in_(("child", "children")))
@@ -166,7 +195,7 @@ class Scheduler:
         if state == "paused" and (parent.status, parent.reason) == ("waiting", "children") and parent.wake_at is None:
             # Saying so needs no leg, and a leg for each of 10,000 decisions would make the parent's journal long.
             set_row(connection, parent.id, status="paused", reason="child")
-            self.settled(connection, parent, "paused")
+            self.settled(connection, (parent, "paused"))
         elif parent.status not in ENDED and (state, parent.status, parent.reason) != ("paused", "paused", "child"):
             self.wake(connection, parent.id)
 
@@ -178,8 +207,7 @@ class Scheduler:
                 free = min(free, limit - connection.execute(_WORKING, {"organization": organization}).scalar_one())
             if free > 0:
                 admitted = connection.scalars(_NEXT, {"fanout": fanout, "limit": free}).all()
-                for stream in admitted:
-                    self.start(connection, stream)
+                self.start(connection, *admitted)
                 if len(admitted) < free:
                     connection.execute(fanouts.update().filter_by(id=fanout).values(queued_at=None))
 

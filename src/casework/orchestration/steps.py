@@ -54,7 +54,7 @@ class Steps:
         if ended.status in ("failed", "blocked"):
             await self._leave_nothing_open(path)
         unstarted = [] if path in self.leg.state.steps else [StepStarted(step=path, type="unstarted")]
-        await self.leg.journal.append(*unstarted, ended)
+        await self.leg.journal.stage(*unstarted, ended)
         return ended
 
     async def _leave_nothing_open(self, path: str) -> None:

@@ -1,6 +1,7 @@
 """What a stream has come to, as people and programs may see it. It is kept, sealed, beside the stream's row."""
 
 import json
+from collections.abc import Iterable, Iterator, Mapping
 
 import sqlalchemy as sa
 
@@ -128,22 +129,33 @@ def case_of(connection: sa.Connection, store: Store, row: Row, halted: str | Non
 
 
 def with_cases(
-    connection: sa.Connection, store: Store, steps: dict[str, JsonObject], status: str
+    connection: sa.Connection,
+    store: Store,
+    steps: dict[str, JsonObject],
+    status: str,
+    known: Mapping[str, list[JsonObject]] | None = None,
 ) -> dict[str, JsonObject]:
-    """Put each fan-out's cases in place as its output, and give an unfinished step its stream's status."""
+    """Put each fan-out's cases in place as its output, and give an unfinished step its stream's status.
+
+    `known` has cases that are already read, by fan-out, so that a large batch is not held twice.
+    """
     shown = {}
     for name, step in steps.items():
         shown[name] = {key: value for key, value in step.items() if key != "fanout"}
         if step["status"] == "running":
             shown[name]["status"] = status if status in ("paused", "cancelled", "failed") else "running"
         elif "fanout" in step:
-            shown[name]["output"] = fanout_output(connection, store, step["fanout"])
+            cases = (known or {}).get(step["fanout"]) or _cases_in(connection, store, step["fanout"])
+            shown[name]["output"] = _as_output(cases)
     return shown
 
 
-def fanout_output(connection: sa.Connection, store: Store, fanout: str) -> Json:
+def _cases_in(connection: sa.Connection, store: Store, fanout: str) -> Iterator[JsonObject]:
     rows = connection.execute(streams.select().filter_by(fanout=fanout).order_by(streams.c.position)).all()
-    cases = (case_of(connection, store, row) for row in rows)
+    return (case_of(connection, store, row) for row in rows)
+
+
+def _as_output(cases: Iterable[JsonObject]) -> Json:
     return [
         {
             **{key: case[key] for key in ("id", "status", "outcome")},

@@ -30,6 +30,8 @@ STUCK_SECONDS = 10
 GRACE_SECONDS = 20
 LOST_LEASE = 75  # exit code
 
+_DUE = sa.select(streams.c.id, streams.c.organization).where(streams.c.wake_at <= sa.bindparam("now")).limit(1000)
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -152,8 +154,7 @@ class Worker:
             if wake_at is not None and wake_at <= time.time():  # another sweeper may have been quicker
                 self._scheduler.wake(connection, stream)
 
-        query = sa.select(streams.c.id, streams.c.organization).where(streams.c.wake_at <= time.time()).limit(1000)
-        due = await self._db.read(lambda connection: connection.execute(query).all())
+        due = await self._db.read(lambda connection: connection.execute(_DUE, {"now": time.time()}).all())
         await asyncio.gather(*(self._scheduler.change(row.organization, partial(wake, stream=row.id)) for row in due))
 
     async def _take_over(self) -> None:

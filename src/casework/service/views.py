@@ -1,6 +1,8 @@
 """Runs and cases as JSON. Nothing here holds a draft, or a check's reason."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
+from operator import itemgetter
 
 import sqlalchemy as sa
 
@@ -80,12 +82,14 @@ def _run(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
         except Tampered as error:
             shown["status"], summary = "failed", {"steps": {}, "error": str(error)}
     spent = costs(connection, row.root)
-    rows = connection.execute(
-        streams.select().where(cases_of(row.id)).order_by(streams.c.created_at, streams.c.position)
-    ).all()
-    cases = [summaries.case_of(connection, store, case, halt) | spent.get(case.id, NO_COST) for case in rows]
+    cases, by_fanout = [], defaultdict(list)
+    query = streams.select().where(cases_of(row.id)).order_by(streams.c.created_at, streams.c.position)
+    for case in connection.execute(query):
+        cases.append(summaries.case_of(connection, store, case, halt) | spent.get(case.id, NO_COST))
+        by_fanout[case.fanout].append((case.position, cases[-1]))
+    known = {fanout: [case for _, case in sorted(own, key=itemgetter(0))] for fanout, own in by_fanout.items()}
     shown |= {
-        "steps": summaries.with_cases(connection, store, summary["steps"], shown["status"]),
+        "steps": summaries.with_cases(connection, store, summary["steps"], shown["status"], known),
         "cases": cases,
         "error": summary.get("error") if shown["status"] in ENDED else None,
     }

@@ -46,9 +46,9 @@ async def settle(
 ) -> None:
     """Return when nothing in the run can go on by itself. Without `children`, as soon as the run itself has ended."""
     store = deployment.store
-    busy, progress = await _probes(deployment, acting, run, children)
+    root, busy, progress = await _probes(deployment, acting, run, children)
     reported, alone_since = 0.0, None
-    while await store.db.read(busy):
+    while (children and deployment.worker and deployment.worker.legs.works_on(root)) or await store.db.read(busy):
         if (now := time.monotonic()) - reported > REPORT_SECONDS:
             if deployment.worker is not None or await store.db.read(leases.any_standing):
                 alone_since = None
@@ -70,7 +70,7 @@ async def progress_of(
 ) -> JsonObject:
     """How far a run has come, with none of its content. Waits up to `wait` seconds, 5 at most, for it to settle."""
     db, deadline = deployment.store.db, time.monotonic() + min(wait, MAX_WAIT_SECONDS)
-    busy, progress = await _probes(deployment, acting, run, children)
+    _, busy, progress = await _probes(deployment, acting, run, children)
     while (working := await db.read(busy)) and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
     return {"settled": not working, **asdict(await db.read(progress))}
@@ -78,7 +78,7 @@ async def progress_of(
 
 async def _probes(
     deployment: Deployment, acting: Acting, run: str, children: bool
-) -> tuple[Work[bool], Work[Progress]]:
+) -> tuple[str, Work[bool], Work[Progress]]:
     store = deployment.store
     found = await store.db.read(lambda connection: stream_row(connection, find_run(connection, acting, run).root))
     root, own = found.id, streams.alias()
@@ -113,4 +113,4 @@ async def _probes(
             summaries.unseal(connection, store, backing_off).get("detail") if backing_off else None,
         )
 
-    return busy, progress
+    return root, busy, progress

@@ -101,6 +101,13 @@ def unseal(stream: Stream, row: Row) -> Stamped:
     return Stamped(row.seq, row.at / 1000, decode(row.kind, stream.cipher.open(row.body, place), place))
 
 
+def latest(connection: sa.Connection, stream: Stream, *kinds: type[Entry]) -> Entry | None:
+    """The last entry of these kinds. Its seal is checked, and the chain is not."""
+    query = _LAST.where(entries.c.kind.in_([kind.__name__ for kind in kinds]))
+    row = connection.execute(query, {"stream": stream.id}).first()
+    return unseal(stream, row).entry if row else None
+
+
 def read(connection: sa.Connection, stream: Stream) -> tuple[list[Stamped], Head]:
     rows = list(verified(connection, stream.keys, stream.organization, stream.id))
     return [unseal(stream, row) for row in rows], Head(rows[-1].seq, rows[-1].mac)

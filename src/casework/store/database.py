@@ -7,11 +7,11 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import sqlalchemy as sa
 
@@ -41,6 +41,7 @@ class Database:
         self.engine = self.new_engine(impatient=True)
         self._threads = ThreadPoolExecutor(4 if self.is_sqlite else POSTGRES_CONNECTIONS, "casework-database")
         self._writer = _Writer(self.engine) if self.is_sqlite else None
+        self._shared_reads: dict[Hashable, asyncio.Task[Any]] = {}
         self.before_answer: Callable[[], Awaitable[None]] | None = None
         """Awaited before a result is handed over. A worker that was frozen meanwhile must not act on it."""
 
@@ -82,6 +83,17 @@ class Database:
     async def read(self, work: Work[T]) -> T:
         """Each statement sees the latest commits, so what must be consistent is read in one statement."""
         return await self._answer(self._threads.submit(self._transact, work, reading=True))
+
+    async def read_once(self, key: Hashable, work: Work[T]) -> T:
+        """`read`, shared by those who ask for this key before it begins. So it is no staler than their own would be."""
+
+        async def begin() -> T:
+            del self._shared_reads[key]
+            return await self.read(work)
+
+        if key not in self._shared_reads:
+            self._shared_reads[key] = asyncio.create_task(begin())
+        return cast(T, await asyncio.shield(self._shared_reads[key]))
 
     async def write(self, work: Work[T]) -> T:
         """Returns once the work is durable. If the work raises, none of it happened. It may be called again."""

@@ -1,6 +1,7 @@
 """The append-only record of a run or a case, with its state."""
 
 import asyncio
+import contextlib
 import itertools
 import time
 from collections.abc import Sequence
@@ -12,15 +13,18 @@ import sqlalchemy as sa
 from casework.errors import Tampered
 from casework.store import blobs, chain
 from casework.store.blobs import Blob
-from casework.store.database import UnsureCommit, Work
+from casework.store.database import UnsureCommit, Work, lock
 from casework.store.entries import Claimed, Entry, File, Opened, Stamped
+from casework.store.groups import Part
 from casework.store.keys import Cipher, OrganizationKeys, new_secret
-from casework.store.pauses import Fenced
+from casework.store.pauses import Fenced, Interruption
 from casework.store.state import State
 from casework.store.store import Store, Stream, new_id
 from casework.store.tables import entries, streams
 
 COMMIT_ATTEMPTS = 5
+
+Also = Work[Any] | Part[Any] | None
 
 
 def fold(history: Sequence[Stamped]) -> State:
@@ -41,8 +45,11 @@ class Journal:
         claims = itertools.takewhile(lambda stamped: isinstance(stamped.entry, Claimed), reversed(history))
         self.fruitless_owners = {stamped.entry.worker for stamped in claims if isinstance(stamped.entry, Claimed)}
         """The workers that have claimed it since anything else was recorded."""
-        self._head = head
+        self._head = self._committed_head = head
         self._order = asyncio.Lock()
+        self._staged: list[Part[Any]] = []
+        """In the state, and not yet committed."""
+        self._sender: asyncio.Handle | asyncio.Task[None] | None = None
 
     @classmethod
     def read(cls, connection: sa.Connection, store: Store, stream: Stream) -> "Journal":
@@ -54,39 +61,80 @@ class Journal:
             lambda connection: cls.read(connection, store, store.stream_by_id(connection, stream))
         )
 
-    async def append(self, *new: Entry, also: Work[Any] | None = None, content: Sequence[Blob] = ()) -> None:
+    async def append(self, *new: Entry, also: Also = None, content: Sequence[Blob] = ()) -> None:
         """Commit entries together with the rows that they change. If `also` raises, nothing is appended."""
+        if isinstance(self._sender, asyncio.Handle):
+            self._sender.cancel()
         # A deadline can cancel the caller but not the commit, and the state must follow what was committed.
         await asyncio.shield(self._append(new, also, content))
 
-    async def _append(self, new: Sequence[Entry], also: Work[Any] | None, content: Sequence[Blob]) -> None:
+    async def stage(self, *new: Entry, also: Also = None, content: Sequence[Blob] = ()) -> None:
+        """Append without waiting, so that an append that follows at once shares the commit. `also` refuses nothing.
+
+        The commit begins as soon as the caller waits for anything. No call may start until it is `committed`.
+        """
         async with self._order:
-            rows, head = chain.link(self.stream, self._head, new)
+            parts, head = self._prepare(new, also, content)
+            self._staged += parts
+            self._advance(new, head)
+        self._send_soon()
 
-            def work(connection: sa.Connection) -> None:
-                chain.insert(connection, rows)
-                blobs.insert(connection, content)
-                if also:
-                    also(connection)
+    async def committed(self) -> None:
+        if self._staged:
+            await self.append()
 
-            await self._commit(work, head)
-            self._head = head
-            for entry in new:
-                self.state.apply(entry)
+    def _send_soon(self) -> None:
+        async def send() -> None:
+            with contextlib.suppress(Exception):  # they stay staged, so the next append meets the same error
+                await self._append((), None, ())
 
-    async def _commit(self, work: Work[None], head: chain.Head) -> None:
+        def start() -> None:
+            self._sender = asyncio.create_task(send())
+
+        if isinstance(self._sender, asyncio.Handle):
+            self._sender.cancel()
+        self._sender = asyncio.get_running_loop().call_soon(start)
+
+    async def _append(self, new: Sequence[Entry], also: Also, content: Sequence[Blob]) -> None:
+        async with self._order:
+            if not (new or also or content or self._staged):
+                return
+            parts, head = self._prepare(new, also, content)
+            try:
+                await self._commit([*self._staged, *parts], head)
+            except Interruption as refusal:
+                if self._staged and also and not isinstance(refusal, Fenced):
+                    self._send_soon()
+                raise
+            self._staged, self._committed_head = [], head
+            self._advance(new, head)
+
+    def _prepare(self, new: Sequence[Entry], also: Also, content: Sequence[Blob]) -> tuple[list[Part[Any]], chain.Head]:
+        rows, head = chain.link(self.stream, self._head, new)
+        parts: list[Part[Any]] = [Part(chain.insert, rows)]
+        if content:
+            parts.append(Part(blobs.insert, content))
+        if also:
+            parts.append(also if isinstance(also, Part) else Part(_one_by_one, [(self.stream.organization, also)]))
+        return parts, head
+
+    def _advance(self, new: Sequence[Entry], head: chain.Head) -> None:
+        self._head = head
+        for entry in new:
+            self.state.apply(entry)
+
+    async def _commit(self, parts: list[Part[Any]], head: chain.Head) -> None:
         """A commit whose answer was lost is sent again. If the first went through, the second meets its entries."""
-        db = self.store.db
         attempt = 1
         while True:
             try:
-                return await db.write(work)
+                return await self.store.groups.write(self.stream.organization, parts)
             except UnsureCommit:
-                if attempt == COMMIT_ATTEMPTS or head == self._head:
+                if attempt == COMMIT_ATTEMPTS or head == self._committed_head:
                     raise
                 attempt += 1
             except Fenced:
-                if attempt == 1 or await db.read(self._stored_head) != head:
+                if attempt == 1 or await self.store.db.read(self._stored_head) != head:
                     raise
                 return None
 
@@ -99,6 +147,13 @@ class Journal:
 
     async def fetch(self, blob: str) -> bytes:
         return await blobs.fetch(self.store, self.stream, blob)
+
+
+def _one_by_one(connection: sa.Connection, works: list[tuple[str, Work[Any]]]) -> None:
+    # First, or one could hold a row that the lock's holder wants while the next waits for the lock.
+    lock(connection, works[0][0])
+    for _, work in works:
+        work(connection)
 
 
 @dataclass
@@ -137,9 +192,22 @@ class NewStream:
         return blob.id
 
     def insert(self, connection: sa.Connection, opened: Opened, position: int = 0) -> None:
-        """The stream is `staged`: nothing works on it until it is woken."""
+        self.insert_all([(self, opened, position)], connection)
+
+    @staticmethod
+    def insert_all(batch: Sequence[tuple["NewStream", Opened, int]], connection: sa.Connection) -> None:
+        """Each with its position. They are `staged`: nothing works on one until it is woken."""
+        if not batch:
+            return
+        connection.execute(streams.insert(), [new._row(opened, position) for new, opened, position in batch])
+        batch[0][0].store.require_current_key(connection)
+        blobs.insert(connection, [blob for new, _, _ in batch for blob in new.content])
+        firsts = ((new.stream, opened.model_copy(update={"files": tuple(new.files)})) for new, opened, _ in batch)
+        chain.insert(connection, [chain.link(stream, chain.Head(), [first])[0][0] for stream, first in firsts])
+
+    def _row(self, opened: Opened, position: int) -> dict[str, Any]:
         stream, now = self.stream, time.time()
-        row = {
+        return {
             **{
                 name: getattr(stream, name)
                 for name in ("id", "organization", "kind", "root", "run", "parent", "fanout")
@@ -156,8 +224,3 @@ class NewStream:
             "created_at": now,
             "updated_at": now,
         }
-        connection.execute(streams.insert(), row)
-        self.store.require_current_key(connection)
-        blobs.insert(connection, self.content)
-        opened = opened.model_copy(update={"files": tuple(self.files)})
-        chain.insert(connection, chain.link(stream, chain.Head(), [opened])[0])

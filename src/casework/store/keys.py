@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 import zlib
+from functools import cached_property
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -51,12 +52,30 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def _digest(keyed: hmac.HMAC, message: bytes) -> bytes:
+    """`hmac.digest` would hand the interpreter to another thread for every message, however short."""
+    own = keyed.copy()
+    own.update(message)
+    return own.digest()
+
+
+def _compress(plain: bytes) -> bytes:
+    """With tables of the size that this content needs. Most entries are far smaller than zlib's usual ones."""
+    window = min(max(len(plain).bit_length(), 10), zlib.MAX_WBITS)
+    packer = zlib.compressobj(level=1, wbits=window, memLevel=window - 7)
+    return packer.compress(plain) + packer.flush()
+
+
 class Cipher:
     """AES-GCM. A value opens only in the place that it was sealed for, so values cannot be swapped."""
 
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._aes = AESGCM(self.derive("content"))
+
+    @cached_property
+    def _names(self) -> hmac.HMAC:
+        return hmac.new(self.derive("names"), digestmod="sha256")
 
     @classmethod
     def of_deployment(cls, key: str) -> "Cipher":
@@ -68,7 +87,7 @@ class Cipher:
         return hmac.digest(self._secret, purpose.encode(), "sha256")
 
     def seal(self, plain: bytes, place: str) -> bytes:
-        packed = zlib.compress(plain, 1) if len(plain) > 200 else plain
+        packed = _compress(plain) if len(plain) > 200 else plain
         nonce = os.urandom(12)
         body = b"z" + packed if len(packed) < len(plain) else b"p" + plain
         return nonce + self._aes.encrypt(nonce, body, place.encode())
@@ -82,18 +101,18 @@ class Cipher:
 
     def name(self, content: bytes) -> str:
         """A name that is the same for the same content, and that says nothing about it."""
-        return hmac.digest(self.derive("names"), content, "sha256")[:16].hex()
+        return _digest(self._names, content)[:16].hex()
 
 
 class OrganizationKeys(Cipher):
     def __init__(self, secret: bytes) -> None:
         super().__init__(secret)
-        self._chain = self.derive("chain")
+        self._chain = hmac.new(self.derive("chain"), digestmod="sha256")
         self._labels = AESSIV(self.derive("labels"))
 
     def mac(self, *parts: bytes | str | int) -> bytes:
-        encoded = (part if isinstance(part, bytes) else str(part).encode() for part in parts)
-        return hmac.digest(self._chain, b"".join(len(part).to_bytes(8) + part for part in encoded), "sha256")
+        encoded = [part if isinstance(part, bytes) else str(part).encode() for part in parts]
+        return _digest(self._chain, b"".join([len(part).to_bytes(8) + part for part in encoded]))
 
     def label(self, text: str) -> bytes:
         """Encrypt a case's id or outcome so that equal ones stay equal, for lookups and counts."""

@@ -13,7 +13,7 @@ from casework.store.tables import signals
 
 _PENDING = signals.select().where(signals.c.stream == sa.bindparam("stream")).order_by(signals.c.id)
 _URGENT = sa.select(signals.c.id).where(
-    signals.c.stream == sa.bindparam("stream"),
+    signals.c.stream.in_(sa.bindparam("streams", expanding=True)),
     sa.or_(*(signals.c.kind == kind.__name__ for kind in (Cancelled, FilesAdded, Reopened))),
 )
 
@@ -41,7 +41,7 @@ def consume(connection: sa.Connection, ids: list[int]) -> None:
         connection.execute(signals.delete().where(signals.c.id.in_(ids)))
 
 
-def yield_to_urgent(connection: sa.Connection, stream: Stream) -> None:
+def yield_to_urgent(connection: sa.Connection, *streams: Stream) -> None:
     """Refuse to start anything new while a cancellation, or something else that outdates the work, waits."""
-    if connection.execute(_URGENT, {"stream": stream.id}).first():
+    if connection.execute(_URGENT, {"streams": [stream.id for stream in streams]}).first():
         raise Signalled

@@ -91,7 +91,7 @@ class StepState:
     call: CallState | None = None
     approval: Approval | None = None
     fanout: str | None = None
-    compacted: e.Compacted | None = None
+    compactions: list[e.Compacted] = field(default_factory=list)
     drafts: list[e.Drafted] = field(default_factory=list)
     verdicts: list[e.Verdict] = field(default_factory=list)
     failures: int = 0
@@ -99,6 +99,10 @@ class StepState:
     micro_usd: int = 0
     tokens: int = 0
     out_of_date: bool = False
+
+    @property
+    def compacted(self) -> e.Compacted | None:
+        return self.compactions[-1] if self.compactions else None
 
     @property
     def checked(self) -> bool:
@@ -246,7 +250,7 @@ class State:
             case e.Corrected():
                 step.turns[-1].correction = entry.text
             case e.Compacted():
-                step.compacted = entry
+                step.compactions.append(entry)
             case e.Drafted():
                 step.drafts.append(entry)
             case e.Verdict():
@@ -267,7 +271,8 @@ class State:
             case e.Continued():
                 call = self.calls[entry.call]
                 del step.turns[next(n for n, turn in enumerate(step.turns, 1) if call in turn.calls) :]
-                call.result = step.ended = step.compacted = None
+                call.result = step.ended = None
+                step.compactions.clear()
                 step.drafts.clear()
 
     def _add_call(self, step: str, call: e.Call) -> CallState:

@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from casework.errors import NotFound, SetupError, StoreError, Tampered, WrongKey
 from casework.store import migrations
 from casework.store.database import Database, insert_new
+from casework.store.groups import Groups
 from casework.store.keys import (
     Cipher,
     OrganizationKeys,
@@ -67,6 +68,7 @@ class Stream:
 class Store:
     def __init__(self, db: Database, master: Cipher, objects: ObjectStore | None) -> None:
         self.db = db
+        self.groups = Groups(db)
         self.master = master
         self.objects = objects
         self._keys: dict[str, OrganizationKeys] = {}
@@ -148,7 +150,10 @@ class Store:
         insert_new(connection, releases, organization=organization, digest=release.digest, files=sealed)
 
     async def current_digest(self, organization: str) -> str | None:
-        return await self.db.read(lambda connection: connection.execute(_CURRENT, {"id": organization}).scalar())
+        def read(connection: sa.Connection) -> str | None:
+            return connection.execute(_CURRENT, {"id": organization}).scalar()
+
+        return await self.db.read_once((_CURRENT, organization), read)
 
     async def current_release(self, organization: str) -> "Release":
         digest = await self.current_digest(organization)

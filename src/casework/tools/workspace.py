@@ -27,7 +27,7 @@ class Workspace:
     def __init__(self, journal: Journal, reader: Reader, step: str) -> None:
         self.journal, self._reader, self.step = journal, reader, step
         self.lent: dict[str, bytes] = {}
-        """Files that this step alone sees and that are not stored: its active skills', and a long briefing's."""
+        """Files that this step alone sees and that are not stored: its skills', a long briefing's, its past turns."""
         self._pages: dict[str, list[Page]] = {}
         self._reading: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -41,7 +41,7 @@ class Workspace:
     @property
     def paths(self) -> list[str]:
         history = (path for path in self.journal.state.files if within(path, self.step) and _is_history(path))
-        return [*self.stored, *self.lent, *history, INDEX]
+        return list(dict.fromkeys([*self.stored, *self.lent, *history, INDEX]))
 
     def find(self, path: str) -> str:
         path = path.removeprefix("./").removeprefix("/")

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import httpx2
@@ -41,6 +41,11 @@ AT_ONCE = 100
 
 
 def due(connection: sa.Connection) -> list[Row]:
+    return list(connection.execute(_due(), {"now": time.time()}))
+
+
+@cache
+def _due() -> sa.Executable:
     """A message waits for the one before it in its thread, unless that one is paused."""
     earlier, its_run = messages.alias(), streams.alias()
     busy = sa.or_(its_run.c.status.in_(ACTIVE), its_run.c.updated_at.is_distinct_from(earlier.c.seen_at))
@@ -54,10 +59,10 @@ def due(connection: sa.Connection) -> list[Row]:
     query = (
         sa.select(messages, streams.c.updated_at)
         .outerjoin(streams, streams.c.id == messages.c.run)
-        .where(status.in_(("received", "asked", "answered", "sending")), messages.c.next_at <= time.time())
+        .where(status.in_(("received", "asked", "answered", "sending")), messages.c.next_at <= sa.bindparam("now"))
         .where((status != "received") | ~held_up, (status != "asked") | changed)
     )
-    return list(connection.execute(query.order_by(messages.c.created_at).limit(AT_ONCE)))
+    return query.order_by(messages.c.created_at).limit(AT_ONCE)
 
 
 def forget_old(connection: sa.Connection) -> None:

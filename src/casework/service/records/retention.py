@@ -19,6 +19,7 @@ from casework.store.database import lock
 from casework.store.entries import Audited
 from casework.store.journal import Journal
 from casework.store.keys import Cipher, new_secret
+from casework.store.server_tables.requests import feeds
 from casework.store.store import Purged, Row, Store, Stream, leave_no_trace, stream_row
 from casework.store.tables import blobs, streams
 from casework.values import JsonObject, plain
@@ -279,6 +280,7 @@ def _destroy(connection: sa.Connection, store: Store, acting: Acting, rows: dict
         connection.execute(tables.effects.update().where(tables.effects.c.stream.in_(some)).values(body=b""))
         for table in tables.signals, tables.approvals, tables.readers:
             connection.execute(table.delete().where(table.c.stream.in_(some)))
+        connection.execute(feeds.delete().where(feeds.c.run.in_(some)))
         # The row of a blob in the blob store stays until its object is gone, so that a crash forgets none.
         connection.execute(blobs.delete().where(blobs.c.stream.in_(some), blobs.c.body.is_not(None)))
 

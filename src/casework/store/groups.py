@@ -1,0 +1,68 @@
+"""Group commit: the appends of an organization that wait at one moment share a transaction, and its statements."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+
+from casework.store.database import Database, UnsureCommit
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Part(Generic[T]):
+    """A piece of a transaction. Its function is called once for a group, with the items of all who share it."""
+
+    function: Callable[[sa.Connection, list[T]], object]
+    items: Sequence[T]
+
+
+@dataclass(frozen=True, slots=True)
+class _Member:
+    parts: Sequence[Part[Any]]
+    committed: asyncio.Future[bool]
+
+
+class Groups:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: dict[str, list[_Member]] = {}
+        self._committers: dict[str, asyncio.Task[None]] = {}
+
+    async def write(self, organization: str, parts: Sequence[Part[Any]]) -> None:
+        """As `Database.write`. If anything in a group raises, each member is tried alone, and meets only its own."""
+        member = _Member(parts, asyncio.get_running_loop().create_future())
+        self._waiting.setdefault(organization, []).append(member)
+        if organization not in self._committers:
+            self._committers[organization] = asyncio.create_task(self._commit_waiting(organization))
+        if not await member.committed:
+            await self._db.write(partial(_perform, parts))
+
+    async def _commit_waiting(self, organization: str) -> None:
+        try:
+            while group := self._waiting.pop(organization, None):
+                outcome = await self._commit(group)
+                for waiter in (member.committed for member in group if not member.committed.cancelled()):
+                    waiter.set_exception(outcome) if isinstance(outcome, Exception) else waiter.set_result(outcome)
+        finally:
+            del self._committers[organization]
+
+    async def _commit(self, group: list[_Member]) -> bool | Exception:
+        try:
+            await self._db.write(partial(_perform, [part for member in group for part in member.parts]))
+        except Exception as error:
+            return error if len(group) == 1 or isinstance(error, UnsureCommit) else False
+        return True
+
+
+def _perform(parts: Sequence[Part[Any]], connection: sa.Connection) -> None:
+    """Functions are called in the order in which they are first named."""
+    calls: dict[Callable[[sa.Connection, list[Any]], object], list[Any]] = {}
+    for part in parts:
+        calls.setdefault(part.function, []).extend(part.items)
+    for function, items in calls.items():
+        function(connection, items)
