@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from casework.errors import Tampered
+from casework.store.database import insert_rows
 from casework.store.entries import KINDS, Entry, Stamped
 from casework.store.keys import OrganizationKeys
 from casework.store.pauses import Fenced
@@ -25,7 +26,6 @@ class Head:
 
 PAGE = 500
 
-_INSERT = entries.insert()
 _ROWS = entries.select().where(entries.c.stream == sa.bindparam("stream")).order_by(entries.c.seq)
 _PAGE = _ROWS.where(entries.c.seq > sa.bindparam("after")).limit(PAGE)
 _LAST = _ROWS.order_by(None).order_by(entries.c.seq.desc()).limit(1)
@@ -55,8 +55,7 @@ def link(stream: Stream, head: Head, new: Iterable[Entry]) -> tuple[list[dict[st
 def insert(connection: sa.Connection, rows: list[dict[str, Any]]) -> None:
     """The key `(stream, seq)` is the fence: whoever appended since this head was read has taken the stream."""
     try:
-        if rows:
-            connection.execute(_INSERT, rows)
+        insert_rows(connection, entries, rows)
     except sa.exc.IntegrityError:
         raise Fenced from None
 

@@ -7,9 +7,10 @@ import queue
 import sqlite3
 import threading
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,6 +26,7 @@ _Job = tuple[Work[Any], Future[Any]]
 log = logging.getLogger(__name__)
 
 POSTGRES_CONNECTIONS = 8
+ROWS_AT_ONCE = 500
 PATIENCE_SECONDS = 60  # for a database that is locked or restarting
 
 
@@ -261,6 +263,25 @@ def insert_new(connection: sa.Connection, table: sa.Table, **row: Any) -> bool:
     dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")  # importing both slows every command
     statement = dialect.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
     return connection.execute(statement, row).first() is not None
+
+
+def insert_rows(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """In one statement, where both drivers would run one for each row. Columns' Python defaults are not applied."""
+    for start in range(0, len(rows), ROWS_AT_ONCE):
+        some, names = rows[start : start + ROWS_AT_ONCE], tuple(rows[0])
+        insert = f"INSERT INTO {table.name} ({', '.join(names)})"
+        if connection.dialect.name == "sqlite":
+            marks = ", ".join([f"({', '.join('?' * len(names))})"] * len(some))
+            connection.exec_driver_sql(f"{insert} VALUES {marks}", tuple(row[n] for row in some for n in names))
+        else:
+            columns = tuple([row[name] for row in some] for name in names)
+            connection.exec_driver_sql(f"{insert} SELECT * FROM unnest({_arrays(table, names)})", [columns])
+
+
+@cache
+def _arrays(table: sa.Table, names: tuple[str, ...]) -> str:
+    dialect = sa.make_url("postgresql+psycopg://").get_dialect()()
+    return ", ".join(f"%b::{table.c[name].type.compile(dialect)}[]" for name in names)
 
 
 def clock(connection: sa.Connection) -> float:
