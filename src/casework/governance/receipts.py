@@ -92,9 +92,9 @@ async def record(
         seconds=round(result.seconds, 3),
     )
 
-    if intent:
-        settle = partial(effects.record, stream=journal.stream, intent=intent, receipt=receipt)
+    if intent or content:
+        settle = intent and partial(effects.record, stream=journal.stream, intent=intent, receipt=receipt)
         await journal.append(receipt, also=settle, content=content)
     else:
-        await journal.stage(receipt, content=content)
+        await journal.stage(receipt)
     telemetry.count("calls", tool=tool, outcome=outcome)

@@ -68,13 +68,13 @@ class Journal:
         # A deadline can cancel the caller but not the commit, and the state must follow what was committed.
         await asyncio.shield(self._append(new, also, content))
 
-    async def stage(self, *new: Entry, also: Also = None, content: Sequence[Blob] = ()) -> None:
+    async def stage(self, *new: Entry, also: Also = None) -> None:
         """Append without waiting, so that an append that follows at once shares the commit. `also` refuses nothing.
 
         The commit begins as soon as the caller waits for anything. No call may start until it is `committed`.
         """
         async with self._order:
-            parts, head = self._prepare(new, also, content)
+            parts, head = self._prepare(new, also, ())
             self._staged += parts
             self._advance(new, head)
         self._send_soon()
