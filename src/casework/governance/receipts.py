@@ -93,7 +93,7 @@ async def record(
     )
 
     if intent or content:
-        settle = intent and partial(effects.record, stream=journal.stream, intent=intent, receipt=receipt)
+        settle = partial(effects.record, stream=journal.stream, intent=intent, receipt=receipt) if intent else None
         await journal.append(receipt, also=settle, content=content)
     else:
         await journal.stage(receipt)
