@@ -216,6 +216,8 @@ class _Player:
                     raise Unplayed(f"It could not go on: {pause.detail}.") from None
                 self.waiting = pause.detail
                 await asyncio.sleep((pause.until or 0) - time.time())
+            finally:
+                await journal.committed()  # its spend, which no end of a leg will commit
         if problem := self._did_not_look(given.name, finding.reply):
             raise Unplayed(problem)
         if finding.reply is not None and scripted.recording(self.script, journal.state, CHECK_STEP, given.name) is None:
