@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -101,7 +102,8 @@ def options(
 def run(arguments: Sequence[str]) -> int:
     invocation = Invocation()
     try:
-        _commands()(_shared_options_first(arguments), prog_name="casework", obj=invocation)
+        shared, rest = _shared_options_apart(arguments)
+        _commands(rest[0] if rest else None)(shared + rest, prog_name="casework", obj=invocation)
     except SystemExit as ending:
         return int(ending.code or 0)
     except BrokenPipeError:
@@ -114,12 +116,15 @@ def run(arguments: Sequence[str]) -> int:
 
 
 @cache
-def _commands() -> Callable[..., object]:
-    """Calling `app` would build every command again, for each that a project's tests run."""
-    return typer.main.get_command(app)
+def _commands(first_word: str | None) -> Callable[..., object]:
+    """Building every command is slow, so a group that is named is built alone, and each tree only once."""
+    tree = copy(app)
+    if first_word and (named := [group for group in app.registered_groups if group.name == first_word]):
+        tree.registered_groups = named
+    return typer.main.get_command(tree)
 
 
-def _shared_options_first(arguments: Sequence[str]) -> list[str]:
+def _shared_options_apart(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """The options that every command takes may stand anywhere."""
     shared: list[str] = []
     rest: list[str] = []
@@ -133,4 +138,4 @@ def _shared_options_first(arguments: Sequence[str]) -> list[str]:
             shared.append(argument)
         else:
             rest.append(argument)
-    return shared + rest
+    return shared, rest
