@@ -109,10 +109,10 @@ def headline(output: Json) -> JsonObject:
     return dict(islice(kept, 8))
 
 
-def said(text: str) -> str:
-    """The runtime's words as a sentence, without its pointer to a command."""
-    text = re.sub(r"(?<=\.) (See )?`casework [^`]*`[^.]*\.?", "", text).rstrip(".") + "."
-    return text[0].upper() + text[1:] if re.match(r"[a-z]+:? ", text) else text  # a tool's name keeps its spelling
+def sentence(text: str) -> str:
+    """From the runtime's words. A tool's name keeps its spelling."""
+    text = text.rstrip(".") + "."
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+:? ", text) else text
 
 
 def abridged(value: Json, depth: int = 0) -> Json:
