@@ -81,9 +81,7 @@ async def main(folder: Path) -> None:
                     (await http.get(address)).raise_for_status()
                     times.append((1000 * (time.perf_counter() - wall), 1000 * (time.process_time() - used)))
                 wall, used = (statistics.median(each) for each in zip(*times[1:], strict=True))
-                print(
-                    f"{label}: median {wall:.0f} ms, {used:.0f} ms of processor; first {times[0][1]:.0f} ms of processor"
-                )
+                print(f"{label}: median {wall:.0f} ms, {used:.0f} ms of processor (first: {times[0][1]:.0f})")
 
 
 if __name__ == "__main__":

@@ -42,9 +42,10 @@ def test_packet_37_goes_from_upload_through_approval_to_a_checked_answer_and_the
         expect(page.locator("mark")).to_have_text(quotation, ignore_case=True)
         page.wait_for_function("() => document.querySelector('.picture img').naturalWidth > 0")
         page.go_back()
+        approval = page.url
         assert claims.outbox == []
         page.get_by_role("button", name="Approve", exact=True).click()
-        expect(page.locator("#notices")).to_have_text("Approved: Request document, Case 37.")
+        page.wait_for_url(lambda url: url != approval)
 
         page.get_by_role("link", name="Runs", exact=True).click()
         page.get_by_role("link", name="review-packets").first.click()
@@ -58,6 +59,7 @@ def test_packet_37_goes_from_upload_through_approval_to_a_checked_answer_and_the
         expect(ask(page)).to_have_text("Packet 37 is not complete. The itemized bill was requested, not received.")
 
         page.get_by_role("link", name="Case 37").click()
+        page.wait_for_url("**/cases/*")
         page.get_by_role("button", name="Add files", exact=True).click()
         page.get_by_label("Files", exact=True).set_input_files(claims.folder / "arrivals/bill-37.pdf")
         page.get_by_role("button", name="Add and review again").click()

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -41,19 +41,19 @@ class Queue:
     more: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Audience:
-    """Whom an approval waits for."""
+    """Whom an approval waits for. Thousands share one, so a person is held against it once."""
 
     requirements: tuple[Requirement, ...]
     unmet: tuple[Requirement, ...]
     requester: str
     approved_by: tuple[str, ...]
 
-    @classmethod
-    def of(cls, approval: Approval) -> "_Audience":
+    @staticmethod
+    def of(approval: Approval) -> "_Audience":
         asked, names = approval.request, tuple(user.name for user in approval.approvers)
-        return cls(asked.requirements, tuple(approval.unmet(asked.requirements)), asked.requester, names)
+        return _shared(asked.requirements, tuple(approval.unmet(asked.requirements)), asked.requester, names)
 
     def obstacle(self, acting: Acting) -> Obstacle | None:
         """Why this person's approval would be refused, or would bring it no nearer."""
@@ -68,6 +68,8 @@ class _Audience:
             return "met"
         return "requester" if user.name == self.requester and all(need.not_requester for need in wanted) else None
 
+
+_shared = lru_cache(maxsize=4096)(_Audience)
 
 # An approval's groups are sealed, so no query can sort by them, and each process opens each approval once. Every
 # decision lengthens the sealed body, so its id and its length say whether what is remembered still holds.
@@ -101,7 +103,7 @@ def _waiting(
         owner = tables.streams.c
         query = query.where(sa.exists().where(owner.id == table.c.stream, (owner.root == run) | (owner.run == run)))
     rows = connection.execute(query.order_by(table.c.created_at, table.c.id).limit(MAX_QUEUE))
-    return [(name, size) for name, size in rows]
+    return [(name, size) for name, size in rows.all()]
 
 
 def _audiences(

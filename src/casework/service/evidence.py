@@ -105,6 +105,7 @@ def read(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
         "outcome": ended and ended.outcome,
         "error": ended and ended.error,
         "waiting": None if row.status in ENDED else halt or (paused and paused.detail),
+        "paused_for": paused and paused.reason,
         "dry_run": state.opened.options.dry_run,
         "fields": state.opened.case.fields if state.opened.case else state.opened.params,
         "revision": state.revision,

@@ -71,14 +71,14 @@ async def show_page(
     pages = await _pages(deployment, work, file)
     if not 1 <= number <= len(pages):
         raise NotFound(f"This file has no page {number}. Its last is page {len(pages)}.")
-    page = pages[number - 1]
+    page, quote = pages[number - 1], source.quote if is_input(file.path) else None  # no other file can be quoted
     return {
         "place": work.place,
         "file": file.model_dump() | {"input": is_input(file.path)},
         "statuses": [each.status for each in pages],
         "page": {"number": number, "status": page.status, "reason": page.reason, "part": page.part},
-        "quote": source.quote,
-        **await asyncio.to_thread(_marked, page, source.quote),
+        "quote": quote,
+        **await asyncio.to_thread(_marked, page, quote),
     }
 
 
