@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import accumulate, islice
+from itertools import accumulate, islice, islice
 
 from casework.checks import ledger
 from casework.store.entries import Handoff, Source
@@ -53,9 +53,10 @@ def located(quote: str, page: str) -> tuple[int, int] | None:
     if (match := _match(quote, page)) is None:
         return None
     # Only letters and digits come through `_words` unchanged in number, so they are what is counted.
-    places = [at for at, character in enumerate(page) for part in _folded(character) if part.isalnum()]
+    letters = {character: range(sum(map(str.isalnum, _folded(character)))) for character in set(page)}
+    places = (at for at, character in enumerate(page) for _ in letters[character])
     before, inside = (sum(map(str.isalnum, part)) for part in match)
-    if not (span := places[before : before + inside]):
+    if not (span := list(islice(places, before, before + inside))):
         return None
     start, end, edges = span[0], span[-1] + 1, [at for at, part in enumerate(match[1]) if part.isalnum()]
     leading, trailing = match[1][: edges[0]], match[1][edges[-1] + 1 :]

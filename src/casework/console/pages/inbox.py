@@ -64,7 +64,7 @@ async def _listing(visit: Visit, view: View, page: int, results: list[JsonObject
         story=story,
         view=view,
         queue=queue,
-        items=[item | {"fits": len(dumps(item.get("args"))) <= MAX_IN_A_ROW} for item in items],
+        items=[item | {"fits": len(dumps(item.get("args") or item.get("task"))) <= MAX_IN_A_ROW} for item in items],
         page=page,
         more=len(keys) > page * PAGE,
         results=results,
@@ -84,11 +84,11 @@ async def count(visit: Visit) -> Response:
 
 
 @router.get("/changes")
-async def changes(visit: Visit, view: Viewed, mark: str = "") -> Response:
-    """Rows never move under a person's hand: an empty list is loaded again, and any other only says that it is old."""
+async def changes(visit: Visit, view: Viewed, mark: str = "", blank: bool = False) -> Response:
+    """Rows never move under a person's hand: a `blank` page is loaded again, and any other only says that it is old."""
     if _mark(view.keys(visit, await visit.call(deciding.queue, view.run))) == mark:
         return Response(None, 204)
-    return visit.done() if mark == _mark([]) else visit.show("inbox/changed.html", view=view)
+    return visit.done() if blank else visit.show("inbox/changed.html", view=view)
 
 
 @router.post("")
