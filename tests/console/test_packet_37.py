@@ -17,7 +17,7 @@ def claims(tmp_path_factory):
 
 def ask(page):
     page.get_by_role("link", name="Chat", exact=True).click()
-    page.get_by_role("list", name="Agents").get_by_role("link", name=re.compile("^assistant")).click()
+    page.locator(".agents").get_by_role("link", name=re.compile("^assistant")).click()
     page.wait_for_url("**/chat?agent=assistant")
     page.get_by_label("Message", exact=True).fill(QUESTION)
     page.get_by_role("button", name="Send").click()
