@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from itertools import accumulate, islice, islice
+from itertools import accumulate, islice
 
 from casework.checks import ledger
 from casework.store.entries import Handoff, Source
