@@ -3,8 +3,7 @@
 import hmac
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from pydantic import ValidationError
@@ -18,8 +17,7 @@ from casework.store.store import Row, Stream
 from casework.store.tables import entries
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(NamedTuple):
     seq: int = 0
     mac: bytes = b""
 
@@ -32,7 +30,7 @@ _LAST = _ROWS.order_by(None).order_by(entries.c.seq.desc()).limit(1)
 
 
 def encode(entry: Entry) -> bytes:
-    return entry.model_dump_json(exclude_defaults=True).encode()
+    return entry.__pydantic_serializer__.to_json(entry, exclude_defaults=True)
 
 
 def decode(kind: str, plain: bytes, place: str) -> Entry:
@@ -45,10 +43,10 @@ def decode(kind: str, plain: bytes, place: str) -> Entry:
 def link(stream: Stream, head: Head, new: Iterable[Entry]) -> tuple[list[dict[str, Any]], Head]:
     rows, at = [], int(time.time() * 1000)
     for entry in new:
-        seq = head.seq + 1
+        seq, kind = head.seq + 1, entry.kind
         body = stream.cipher.seal(encode(entry), f"entry {seq} of {stream.id}")
-        head = Head(seq, stream.keys.mac(head.mac, stream.organization, stream.id, seq, entry.kind, at, body))
-        rows.append({"stream": stream.id, "seq": seq, "kind": entry.kind, "at": at, "body": body, "mac": head.mac})
+        head = Head(seq, stream.keys.mac(head.mac, stream.organization, stream.id, seq, kind, at, body))
+        rows.append({"stream": stream.id, "seq": seq, "kind": kind, "at": at, "body": body, "mac": head.mac})
     return rows, head
 
 

@@ -42,7 +42,7 @@ class Database:
         self._reached = False
         self.engine = self.new_engine(impatient=True)
         self._threads = ThreadPoolExecutor(4 if self.is_sqlite else POSTGRES_CONNECTIONS, "casework-database")
-        self._writer = _Writer(self.engine) if self.is_sqlite else None
+        self._writer = _Writer(self.new_engine()) if self.is_sqlite else None  # its own, so its cache stays warm
         self._shared_reads: dict[Hashable, asyncio.Task[Any]] = {}
         self.before_answer: Callable[[], Awaitable[None]] | None = None
         """Awaited before a result is handed over. A worker that was frozen meanwhile must not act on it."""
@@ -58,6 +58,7 @@ class Database:
                 self.url,
                 pool_size=POSTGRES_CONNECTIONS,
                 max_overflow=2,
+                pool_use_lifo=True,  # each connection prepares statements for itself
                 hide_parameters=True,
                 connect_args={
                     "options": f"{self.url.query.get('options', '')} {options}",
@@ -67,7 +68,8 @@ class Database:
             )
         engine = sa.create_engine(
             self.url,
-            pool_size=8,
+            pool_size=24,  # one for each thread, since opening one reads the whole schema
+            pool_use_lifo=True,
             hide_parameters=True,
             connect_args={"timeout": PATIENCE_SECONDS, "isolation_level": "IMMEDIATE"},
         )
@@ -172,6 +174,7 @@ class _Writer:
         self._closed = True
         self._jobs.put(None)
         self._thread.join()
+        self._engine.dispose()
 
     def _run(self) -> None:
         try:

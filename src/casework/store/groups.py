@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -13,16 +12,14 @@ from casework.store.database import Database, UnsureCommit
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
-class Part(Generic[T]):
+class Part(NamedTuple, Generic[T]):
     """A piece of a transaction. Its function is called once for a group, with the items of all who share it."""
 
     function: Callable[[sa.Connection, list[T]], object]
     items: Sequence[T]
 
 
-@dataclass(frozen=True, slots=True)
-class _Member:
+class _Member(NamedTuple):
     parts: Sequence[Part[Any]]
     committed: asyncio.Future[bool]
 

@@ -87,7 +87,7 @@ class Cipher:
         return hmac.digest(self._secret, purpose.encode(), "sha256")
 
     def seal(self, plain: bytes, place: str) -> bytes:
-        packed = _compress(plain) if len(plain) > 200 else plain
+        packed = _compress(plain) if len(plain) > 400 else plain
         nonce = os.urandom(12)
         body = b"z" + packed if len(packed) < len(plain) else b"p" + plain
         return nonce + self._aes.encrypt(nonce, body, place.encode())
