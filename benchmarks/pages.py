@@ -1,4 +1,4 @@
-"""How fast the console's inbox, batch and case pages answer, for one large run. See docs/batches.md.
+"""How fast the console's inbox, batch and case pages answer, for one large run. See docs/performance.md.
 
 `casework run` makes the run: the usual work of `make bench`, with a fifth of the cases left waiting for an approval.
 `casework serve` then serves it to a signed-in reviewer, who asks for one page at a time.
