@@ -35,8 +35,8 @@ APPROVAL = {
 }
 
 
-def _build(site, cases):
-    """Gives the reviewer's key. A site that was kept has its run already."""
+def build(site, cases):
+    """Gives the number of cases, the run's peak memory and the reviewer's key. A site that was kept has its run already."""
     kept = site.folder / f".state/pages-{'postgres' if site.postgres else 'sqlite'}.json"
     if not kept.exists():
         on_casework.write_project(site.folder, Work(cases=cases, rule=APPROVAL))
@@ -44,13 +44,13 @@ def _build(site, cases):
         workflow["steps"][0]["outcome"] = "int(case.id) % 3 == 0 ? 'incomplete' : 'complete'"
         file.write_text(yaml.safe_dump(workflow))
         print(f"Running {cases:,} cases...", file=sys.stderr)
-        site.run(*CASEWORK, *on_casework.RUN, code=3)
+        peak = site.run(*CASEWORK, *on_casework.RUN, code=3).peak_bytes
         site.run(*CASEWORK, "users", "add", "lead", "--role", "reviewer", "--group", "leads")
         made = site.start(*CASEWORK, "--json", "api-keys", "create", "--user", "lead", stdout=subprocess.PIPE)
-        kept.write_text(json.dumps({"cases": cases, "key": json.load(made.stdout)["key"]}))
+        kept.write_text(json.dumps({"cases": cases, "peak_bytes": peak, "key": json.load(made.stdout)["key"]}))
     if (found := json.loads(kept.read_text()))["cases"] != cases:
         sys.exit(f"{site.folder} holds a run of {found['cases']} cases. Give that number, or another folder.")
-    return found["key"]
+    return found
 
 
 def _addresses(http, cases):
@@ -76,14 +76,14 @@ def _addresses(http, cases):
     }
 
 
-def timings(cases=CASES, postgres=None, keep=None, requests=REQUESTS):
+def timings(site, built, requests=REQUESTS):
     """Each page's name, with the median and the 95th percentile in milliseconds, after one request to warm up."""
-    with Site(postgres, keep) as site, (site.folder / ".state/log").open("w") as log:
-        cookies = {"casework_session": _build(site, cases)}
+    with (site.folder / ".state/log").open("w") as log:
+        cookies = {"casework_session": built["key"]}
         server = site.start(*CASEWORK, "serve", "--port", "0", stdout=subprocess.PIPE, stderr=log)
         url = server.stdout.readline().split()[-1]
         with httpx2.Client(base_url=url, cookies=cookies, timeout=120, trust_env=False) as http:
-            for name, addresses in _addresses(http, cases).items():
+            for name, addresses in _addresses(http, built["cases"]).items():
                 taken = []
                 for address in itertools.islice(itertools.cycle(addresses), requests + 1):
                     started = time.perf_counter()
@@ -101,5 +101,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.cases < 10 or options.requests < 2:
         parser.error("it takes at least 10 cases and 2 requests")
-    for name, median, most in timings(**vars(options)):
-        print(f"{name:20} p50 {median:6.1f} ms   p95 {most:6.1f} ms", flush=True)
+    with Site(options.postgres, options.keep) as site:
+        built = build(site, options.cases)
+        print(f"Peak memory of the run: {built['peak_bytes'] / 1e6:.0f} MB")
+        for name, median, most in timings(site, built, options.requests):
+            print(f"{name:20} p50 {median:6.1f} ms   p95 {most:6.1f} ms", flush=True)

@@ -96,13 +96,6 @@ def scale(options):
     yield at_most("Time of 2,000 against 200", large.seconds / small.seconds, 11)
 
 
-def memory(options):
-    """20,000 cases on SQLite, once"""
-    [run] = measure(Work(cases=20_000), casework, runs=1)
-    yield described("20,000 cases", run)
-    yield under("Peak memory", run.whole.peak_bytes / MB, 400, "MB")
-
-
 def turns(options):
     """Ten times the turns in one step, 10 cases on SQLite, once"""
     [short], [long] = (measure(Work(cases=10, agents=1, turns=turns), casework, runs=1) for turns in (30, 300))
@@ -176,12 +169,15 @@ def commands(options):
 
 
 def pages(options):
-    """The console's pages at 20,000 cases, of which 4,000 wait for an approval, on SQLite"""
+    """Memory, and the console's pages, at 20,000 cases of which 4,000 wait for an approval, on SQLite"""
     sys.path.append(str(Path(__file__).parents[1]))
-    from pages import timings
+    from pages import CASES, build, timings
 
-    for name, median, most in timings():
-        yield Row(name, f"p50 {median:.0f} ms, p95 {most:.0f} ms", "p95 under 200 ms", most < 200)
+    with Site() as site:
+        built = build(site, CASES)
+        yield under("Peak memory of the run", built["peak_bytes"] / MB, 400, "MB")
+        for name, median, most in timings(site, built):
+            yield Row(name, f"p50 {median:.0f} ms, p95 {most:.0f} ms", "p95 under 200 ms", most < 200)
 
 
 def _proc(process, name):
@@ -202,4 +198,4 @@ def _wait_for(condition):
 
 
 USUAL = sqlite, postgres, latency, http, turns, commands
-LONG = capped, scale, workers, paused, memory, pages
+LONG = capped, scale, workers, paused, pages
