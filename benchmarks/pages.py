@@ -36,7 +36,7 @@ APPROVAL = {
 
 
 def build(site, cases):
-    """Gives the number of cases, the run's peak memory and the reviewer's key. A site that was kept has its run already."""
+    """Gives the run's size and peak memory, and the reviewer's key. A site that was kept has its run already."""
     kept = site.folder / f".state/pages-{'postgres' if site.postgres else 'sqlite'}.json"
     if not kept.exists():
         on_casework.write_project(site.folder, Work(cases=cases, rule=APPROVAL))
