@@ -160,5 +160,5 @@ async def test_a_file_in_the_answer_is_named_and_not_fetched(mock):
 
 def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch, mock):
     monkeypatch.setitem(sys.modules, "a2a", None)
-    with pytest.raises(SetupError, match=r"casework\[a2a\]"):
+    with pytest.raises(SetupError, match=r"pip install \"\.\[a2a\]"):
         RemoteAgent(mock.url)
