@@ -29,7 +29,7 @@ def take(page: Page, admin_link: str) -> None:
         sys.exit(joined.text())
 
     page.reload()
-    page.locator("tr", has_text="itemized bill").filter(has=page.get_by_text("37")).locator("a[data-row]").click()
+    page.get_by_role("link", name="Case 37").first.click()
     page.get_by_role("button", name="Approve").first.wait_for()
     page.screenshot(path=IMAGES / "inbox.png")
 
