@@ -182,6 +182,17 @@ def test_validate_says_what_each_agent_may_do(desk, project):
     assert "approval by leads" in project.text("validate").out
 
 
+def test_validate_says_that_a_check_on_some_answers_denies_a_write(desk, project):
+    project.policy(
+        {"subject": "organization", "target": "tool:office.*", "effect": "allow"},
+        {"subject": "group:temps", "target": "answer", "effect": "check", "check": "cites-a-source"},
+    )
+
+    notes = {tool["tool"]: tool["notes"] for tool in project("validate")["agents"]["clerk"]["tools"]}
+
+    assert (notes["office.lookup"], notes["office.send"]) == ([], ["denied whenever cites-a-source checks its answer"])
+
+
 def test_a_release_is_named_by_its_definitions_alone(desk, project):
     before = project("validate")["release"]
     for file in [*project.folder.glob("*.yaml"), *project.folder.glob("agents/*"), *project.folder.glob("tools/*")]:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
@@ -42,6 +43,18 @@ def test_without_a_session_every_page_leads_to_sign_in_and_no_form_is_taken(serv
     for address in addresses("GET"):
         assert nobody.get(address).headers["location"].startswith("/console/signin?then="), address
     assert {nobody.post(address).status_code for address in addresses("POST")} == {401}
+
+
+def test_a_poll_whose_session_has_ended_leaves_the_page_and_its_typing_alone(server):
+    polled = server.http().get("/console/inbox/changes", headers={"HX-Request": "true"})
+
+    assert (polled.status_code, "Copy what you typed" in polled.json()["error"]) == (401, True)
+
+
+def test_a_page_knows_its_own_address_whatever_its_case_is_called(server):
+    address = "/console/runs/last/cases/claim%20%2337%3F?revision=2"
+
+    assert server.http().get(address).headers["location"] == f"/console/signin?{urlencode({'then': address})}"
 
 
 def test_no_form_is_taken_without_its_own_sessions_token_or_from_another_site(server):

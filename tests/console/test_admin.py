@@ -257,6 +257,7 @@ def test_a_catalogue_entry_with_code_waits_for_the_operator_and_a_wrong_file_is_
     admin = Visitor(server, "admin", "third")
 
     assert "Starter" in admin.read("/console/bundles", tab="catalogue")
-    assert "ask whoever runs the server" in admin.read("/console/bundles/install", entry="starter")
+    plan = admin.read("/console/bundles/install", entry="starter")
+    assert "the operator must first run `casework bundle install-code catalogue:starter`." in plan
     assert "Choose a bundle's file" in admin.post("/console/bundles/install", []).json()["error"]
     assert admin.post("/console/bundles/install", [("file", ("notes.txt", b"\xff Not one."))]).status_code in (400, 422)

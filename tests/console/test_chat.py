@@ -69,6 +69,18 @@ def test_a_conversation_is_listed_and_shown_to_its_own_person_alone(server):
     assert Visitor(server, "viewer").get("/console/chat").status_code == 403
 
 
+def test_every_turn_that_the_builders_panel_shows_is_on_record(server):
+    author = Visitor(server, "author")
+    server.script.on("You are open", "Yes.")
+    (first := Turn(server, author, "open")).settled()
+    (second := Turn(server, author, "open", conversation=first.conversation)).settled()
+    before = len(server.call(audit.log))
+
+    author.read("/console/definitions/new", conversation=first.conversation)
+
+    assert [entry["about"]["run"] for entry in server.call(audit.log)[before:]] == [first.run, second.run]
+
+
 def test_a_checked_answer_is_marked_and_links_to_its_sources(server):
     def cite(request):
         receipt = json.loads(request.results[0])["receipt"]
@@ -84,7 +96,10 @@ def test_a_checked_answer_is_marked_and_links_to_its_sources(server):
         "Checked .* It lacks the bill. Sources .* Receipt of office.lookup · Packet: 37 Checks passed: supported",
         words(page),
     )
-    assert f"/console/runs/{turn.run}/file?path=input%2Fbill.txt&page=1&quote=total+is+%24412" in links(page)
+    attached, cited = (link for link in links(page) if "/file?" in link)
+    assert [word for word in ("bill", "total") if word in attached + cited] == []
+    assert "The total is $412." in turn.visitor.read(attached)
+    assert "<mark>total is $412</mark>" in turn.visitor.get(cited).text
 
 
 def test_a_checked_answer_that_cites_nothing_links_to_the_case_that_it_read(server):

@@ -263,6 +263,23 @@ def test_every_kind_can_be_started_opened_and_discarded_and_only_by_an_author(te
     assert team.text(CARD) == WRITTEN
 
 
+def test_an_organization_that_has_published_nothing_can_begin_its_files(served):
+    author = Visitor(served.server, "author", "empty")
+    author.do("/console/definitions/new", kind="agent", name="first")
+
+    assert "every project needs this file" in author.read("/console/definitions/edit", path="agents/first.md")
+    for path in "casework.yaml", "policy.yaml":
+        Open(author, path).type("", "# Begun here.").send("save")
+        assert "# Begun here." in author.read("/console/definitions/edit", path=path)
+
+
+def test_a_reason_as_long_as_its_text_box_allows_is_taken(team, author):
+    Open(author, CARD).type("kind", "brief").send("save")
+    author.do("/console/definitions/submit", path=CARD)
+
+    assert Visitor(team.server, "publisher").do("/console/reviews/return", path=CARD, reason="No.\r\n" * 500)
+
+
 def test_trying_a_draft_runs_it_on_the_files_given_and_sends_nothing(desk):
     desk.project.write(
         "scripted_model.py",
@@ -282,10 +299,14 @@ def test_trying_a_draft_runs_it_on_the_files_given_and_sends_nothing(desk):
         editor = Open(author, "workflows/batch.yaml").type("Work on", "Do the work of clerk on")
         editor.send("save")
         tried = author.post("/console/definitions/try", [("files", ("note.txt", MARKUP))], path="workflows/batch.yaml")
+        asked = author.post(
+            "/console/definitions/try", [("files", ("note.txt", "A note."))], path=CARD, text="Well? 🙂"
+        )
         assert "no scenarios yet" in author.post("/console/definitions/test", path=CARD).text
         Team(server).draft("scenarios/sends.yaml", yaml.safe_dump(ASKS | {"workflow": CASE, "approvals": {}}))
         results = words(author.post("/console/reviews/test", path=".").text)
     assert "1 of 1 scenario passed" in results
+    assert words(asked.text).startswith("answered")
     assert "It would send office.send" in words(tried.text) and "a bill" in tried.text
     assert (MARKUP in words(tried.text), "<b id=planted>" in tried.text, desk.sent) == (True, False, [])
 

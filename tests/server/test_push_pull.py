@@ -167,3 +167,14 @@ def test_a_served_organization_changes_by_the_operators_push_and_not_by_any_comm
     assert project("--organization", "other", "push").code == 0
     assert "The operator's." in json.dumps(team.ok("admin", "GET", "/file", "other", path=CARD))
     assert project("--organization", "nowhere", "push").code == 1
+
+
+def test_a_command_with_no_server_says_that_a_served_organization_ignores_the_folders_edits(desk, project):
+    desk.model.on("clerk", "Done.")
+    project("ask", "clerk", "Well?")
+    project("users", "add", "ana", "--role", "admin")
+    assert "differs" not in project("ask", "clerk", "Well?").err
+
+    project.write(CARD, "You are someone else.")
+
+    assert "this folder differs" in project("ask", "clerk", "Well?").err

@@ -19,10 +19,10 @@ import httpx2
 
 from casework.errors import Conflict
 from casework.server.app import create_app
-from casework.server.running import Workerless, listen, serving, url_of
+from casework.server.running import listen, serving, url_of
 from casework.service import hosting
 from casework.service.access import Acting
-from casework.service.deployment import Deployment
+from casework.service.deployment import Deployment, Workerless
 from casework.service.identity import members
 from casework.testing import call
 from support.clocks import PATIENCE

@@ -52,7 +52,9 @@ def code_of(release: Release) -> dict[str, str]:
     return {name: digests[path] for name, path in sorted(named.items()) if path in digests}
 
 
-def require_installed(connection: sa.Connection, release: Release) -> None:
+def require_installed(
+    connection: sa.Connection, release: Release, remedy: str = "`casework code install` in a folder that holds them"
+) -> None:
     for name, toolset in release.toolsets.items():
         if isinstance(toolset, McpDefinition) and any(expressions.embedded(toolset.command)):
             raise NotInstalled(
@@ -65,5 +67,5 @@ def require_installed(connection: sa.Connection, release: Release) -> None:
     if missing := [name for name, digest in code.items() if (name, digest) not in installed]:
         raise NotInstalled(
             f"The operator has not installed this version of {', '.join(missing)}. Python and commands run with the "
-            "server's own rights, so the operator must first run `casework code install` in a folder that holds them."
+            f"server's own rights, so the operator must first run {remedy}."
         )

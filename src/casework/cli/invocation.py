@@ -133,7 +133,7 @@ class Invocation:
         from casework.service.project import publish_folder
 
         if (self.folder / "casework.yaml").exists():
-            await publish_folder(deployment, self.acting)
+            await publish_folder(deployment, self.acting, warn=lambda text: print(text, file=sys.stderr))
 
     @asynccontextmanager
     async def place(self, *, publish: bool = False, even_if_invalid: bool = False) -> AsyncIterator[Place]:

@@ -22,9 +22,9 @@ def serve(
     from casework.cli.carrying import stop_requests
     from casework.definitions.project import require_project
     from casework.server.app import create_app
-    from casework.server.running import Workerless, listen, serving, url_of
+    from casework.server.running import listen, serving, url_of
     from casework.service import hosting
-    from casework.service.deployment import Deployment
+    from casework.service.deployment import Deployment, Workerless
     from casework.service.identity import members, signin
 
     invocation, screen = Invocation.of(context), sys.stdout

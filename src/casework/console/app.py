@@ -4,7 +4,6 @@ import importlib
 import pkgutil
 from contextlib import suppress
 from functools import cache
-from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -67,9 +66,8 @@ async def _problem(request: Request, error: Exception) -> Response:
     """A script is told in JSON, and shows it in place, so that nothing typed is lost. A page says it whole."""
     status, message = _meaning(error)
     by_script = "hx-request" in request.headers
-    if isinstance(error, NotSignedIn) and request.method == "GET":
-        here = urlsplit(request.headers.get("hx-current-url", "") if by_script else str(request.url))
-        return visits.redirect(request, rendering.url("signin", then=f"{here.path}?{here.query}".rstrip("?")))
+    if isinstance(error, NotSignedIn) and request.method == "GET" and not by_script:
+        return RedirectResponse(rendering.url("signin", then=visits.address(request)), 303)
     if isinstance(error, NotSignedIn):
         message = "Your session has ended. Copy what you typed, and load the page again to sign in."
     if by_script:

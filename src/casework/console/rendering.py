@@ -43,8 +43,8 @@ def said(error: CaseworkError) -> str:
 
 
 def _without_command(text: str) -> str:
-    """People here have no terminal, so a sentence that only points to a command is left out."""
-    return re.sub(r"(?<=[.?]) (See |Use )?`casework [^`]*`[^.]*\.?$", "", text)
+    """People here have no terminal. A sentence that only points to a command is left out, and so is `(--option)`."""
+    return re.sub(r"(?<=[.?]) (See |Use |Run )?`casework [^`]*`[^.\n]*+\.?(?!\S)| \(--[a-z][^()]*\)(?=\.)", "", text)
 
 
 def url(*segments: object, **query: object) -> str:

@@ -36,7 +36,6 @@ def params_of(declared: Mapping[str, Param], fields: Mapping[str, str]) -> JsonO
         may_be_empty = param.type in ("string", "array") and param.default is not None
         if text is None or not (text.strip() or may_be_empty):
             continue
-        text = text.replace("\r\n", "\n")
         lines = param.type == "array" and not text.lstrip().startswith("[")
         given[name] = [line.strip() for line in text.split("\n") if line.strip()] if lines else text
     return given

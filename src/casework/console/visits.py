@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import parse_qsl, quote, urlencode
 
-from fastapi import Depends, Request
+from fastapi import Depends, Form, Query, Request
+from pydantic import AfterValidator
 from starlette.datastructures import FormData, QueryParams
 from starlette.responses import RedirectResponse, Response
 
@@ -25,6 +26,15 @@ COOKIE = "casework_session"
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+def _lines(text: str) -> str:
+    """Browsers send a text box's line ends as CRLF."""
+    return text.replace("\r\n", "\n")
+
+
+Text = Annotated[str, Form(), AfterValidator(_lines)]
+Page = Annotated[int, Query(ge=1, le=10**6)]
 
 
 @dataclass(frozen=True)
@@ -59,9 +69,7 @@ class Visitor:
 
     def with_query(self, **changes: object) -> str:
         """This page's address, with some of its query changed. None takes a name out."""
-        query = {name: self.request.query_params.getlist(name) for name in self.request.query_params} | changes
-        given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
-        return quote(self.request.url.path) + (f"?{given}" if given else "")
+        return address(self.request, **changes)
 
     @asynccontextmanager
     async def files(self, *fields: str) -> AsyncIterator[Sent]:
@@ -70,7 +78,8 @@ class Visitor:
             raise Invalid("Send this form as multipart/form-data.")
         async with receiving(dict.fromkeys(fields, Upload(many=True, required=False))) as received:
             await received.read(self.request)
-            given = QueryParams(parse_qsl(received.arguments.decode(errors="replace"), keep_blank_values=True))
+            pairs = parse_qsl(received.arguments.decode(errors="replace"), keep_blank_values=True)
+            given = QueryParams([(name, _lines(value)) for name, value in pairs])
             _refuse_nul(*_values(given))
             found = received.paths()
             paths = {name: each if isinstance(each := found.get(name), list) else [] for name in fields}
@@ -108,6 +117,12 @@ def require_own_page(request: Request) -> None:
     """Browsers say where a request comes from. This also guards the forms that are sent before there is a session."""
     if request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
         raise Forbidden("This form was sent from another site. Nothing was changed.")
+
+
+def address(request: Request, /, **changes: object) -> str:
+    query = {name: request.query_params.getlist(name) for name in request.query_params} | changes
+    given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
+    return quote(request.scope["path"]) + (f"?{given}" if given else "")
 
 
 def redirect(request: Request, to: str) -> Response:

@@ -47,7 +47,9 @@ class PolicyTranslation:
         if rule.priority or rule.message:
             self.not_translated.append(f"policy {rule.key}: its priority and message. Every matching rule applies.")
         if rule.effect == "approval" and rule.params:
-            self.not_translated.append(f"policy {rule.key}: who approves. The group '{GROUP}' does; see --group.")
+            self.not_translated.append(
+                f"policy {rule.key}: who approves. The group '{GROUP}' does, unless you name another (--group)."
+            )
         if rest := sorted(rule.params.keys() - {"amount_usd", "period", "max_tokens"} if rule.effect == "cap" else ()):
             self._lose(rule, ", ".join(rest))
 

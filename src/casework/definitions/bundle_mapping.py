@@ -46,7 +46,8 @@ def fitted(
                 raise UsageError(f"This project has {unknown('model', choice, ours)} Or give provider:name.")
             models[alias] = choice
         elif part not in theirs.content and (not choice or choice == alias):
-            notes += [f"No model '{alias}' is declared. Give --model {alias}=PROVIDER:NAME."] * (alias not in ours)
+            if alias not in ours:
+                notes.append(f"No model '{alias}' is declared. Name one in its place (--model {alias}=PROVIDER:NAME).")
         elif taken and not choice and part not in owners and owners.get(setting("models", apart)) != bundle.name:
             notes.append(f"The bundle's model '{alias}' gives way to the one that is here, {ours[alias].name}.")
         else:

@@ -9,7 +9,7 @@ from casework.definitions.base import Definition
 from casework.definitions.bundle import Bundle, require_distinct
 from casework.definitions.bundle_mapping import KINDS, Kind, Names, fitted, named
 from casework.definitions.bundle_parts import Parts, is_file, label, overlap, setting
-from casework.definitions.check import READY_MADE
+from casework.definitions.check import LOCK_HEADER, READY_MADE
 from casework.definitions.folder import release_of
 from casework.definitions.policy import Rule
 from casework.definitions.references import References
@@ -18,8 +18,7 @@ from casework.definitions.rewriting import rewrite
 from casework.errors import UsageError, unknown
 
 _LOCK = "casework.lock"
-_LOCK_HEADER = b"# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
-_LOOSEN = "If that is meant, give --loosen."
+_LOOSEN = "If that is meant, let policy become looser (--loosen)."
 
 
 class Installed(Definition):
@@ -86,7 +85,7 @@ def plan_install(home: Home, bundle: Bundle, origin: str, names: Names, consent:
     if own and files.keys().isdisjoint(own):
         plan.problems.append(
             f"The installed bundle '{bundle.name}' shares no file with this one, which would replace it. "
-            "Remove it first, or give this one another --name."
+            "Remove it first, or record this one under another name (--name)."
         )
     return plan
 
@@ -240,7 +239,7 @@ class _Merge:
             if pins.get(name) != after.pin(name)
         ]
         if pins:
-            text = self.here.files.get(_LOCK, self.wanted.files.get(_LOCK, _LOCK_HEADER))
+            text = self.here.files.get(_LOCK, self.wanted.files.get(_LOCK, LOCK_HEADER))
             files[_LOCK] = rewrite(_LOCK, text, {"checks": pins})
         elif self.here.release.lock.checks:
             del files[_LOCK]

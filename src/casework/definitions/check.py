@@ -61,6 +61,9 @@ class JudgeCheck(_Check):
 Check = Annotated[RuleCheck | ScriptCheck | JudgeCheck, Field(discriminator="type")]
 
 
+LOCK_HEADER = b"# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
+
+
 class Lock(Definition):
     """casework.lock: for each check, the digest of each of its files."""
 

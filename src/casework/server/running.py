@@ -10,23 +10,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from casework.errors import CaseworkError, UsageError
-from casework.orchestration.queue import Queue
-from casework.orchestration.scheduler import Scheduler
-from casework.service.deployment import Deployment
 
 GRACE_SECONDS = 20
 """How long requests in flight may take once the server is told to stop."""
-
-
-class Workerless(Deployment):
-    """It only enqueues, even when no worker is alive."""
-
-    async def scheduler(self, *, standing: bool = False) -> Scheduler:
-        async with self._starting:
-            if self._queue is None:
-                self._queue = Queue(self.store.db)
-                await self._queue.prepare()  # no worker may have made its tables yet
-        return Scheduler(self.store, self._queue)
 
 
 def listen(host: str, port: int) -> socket.socket:

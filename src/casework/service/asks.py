@@ -19,7 +19,7 @@ from casework.service.deployment import Deployment
 from casework.service.finding import find_run
 from casework.store.entries import Opened, Options
 from casework.store.journal import Journal, NewStream
-from casework.store.store import Stream
+from casework.store.store import Row, Store, Stream
 from casework.tools.workspace import is_input
 from casework.values import JsonObject, plain
 
@@ -182,11 +182,12 @@ async def so_far(deployment: Deployment, acting: Acting, run: str) -> str:
     Each reading replaces the last, and may be shorter: a reply can break off, or turn out to be no answer.
     """
     store = deployment.store
+    turn = await store.db.read(lambda connection: own_turn(connection, store, acting, run))
+    return str(plain(await deployment.runtime.previews.text(turn.id)))
 
-    def read(connection: sa.Connection) -> str:
-        row = find_run(connection, acting, run)
-        if not row.conversation or conversations.opening(connection, store, row).user.name != acting.user.name:
-            raise NotFound(f"{row.id} is no turn of a conversation of {acting.user.name}.")
-        return str(row.id)
 
-    return str(plain(await deployment.runtime.previews.text(await store.db.read(read))))
+def own_turn(connection: sa.Connection, store: Store, acting: Acting, run: str) -> Row:
+    row = find_run(connection, acting, run)
+    if not row.conversation or conversations.opening(connection, store, row).user.name != acting.user.name:
+        raise NotFound(f"{row.id} is no turn of a conversation of {acting.user.name}.")
+    return row

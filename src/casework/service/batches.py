@@ -1,6 +1,5 @@
 """Runs as a person follows them: a page at a time, and with counts in place of whole lists."""
 
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from casework.definitions.workflow import Workflow
 from casework.errors import NotFound, Tampered
 from casework.orchestration import intake, summaries
 from casework.orchestration.scheduler import ACTIVE, ENDED, halted
-from casework.service import batch_counts, looking, run_costs, views
+from casework.service import batch_counts, inbox, looking, run_costs, views
 from casework.service.access import Acting, needs, paged
 from casework.service.batch_counts import SHOWN_AS, STATUSES, WITH_OUTCOME, Batch, Group
 from casework.service.deployment import Deployment
@@ -129,10 +128,7 @@ class Overview:
 @needs("view")
 async def startable(deployment: Deployment, acting: Acting) -> dict[str, Startable]:
     """The workflows of the current release."""
-    try:
-        release = await deployment.store.current_release(acting.organization)
-    except NotFound:
-        return {}
+    release = await deployment.published(acting.organization)
     workflows = sorted(release.workflows.items())
     return {name: Startable(workflow, any(intake.input_steps(release, name))) for name, workflow in workflows}
 
@@ -294,8 +290,7 @@ def _waits(
 def _approvals(connection: sa.Connection, run: Row, groups: Sequence[Group]) -> int | None:
     if sum(group.cases for group in groups if (group.status, group.reason) == ("paused", "approval")) > MANY_PAUSED:
         return None
-    unexpired = approvals.c.expires_at.is_(None) | (approvals.c.expires_at > time.time())
-    return _waiting(connection, run, approvals, (approvals.c.status == "pending") & unexpired)
+    return _waiting(connection, run, approvals, inbox.pending())
 
 
 def _waiting(connection: sa.Connection, run: Row, table: sa.Table, which: sa.ColumnElement[bool]) -> int:

@@ -11,13 +11,13 @@ from casework.errors import NotFound, Tampered
 from casework.governance.policy import Actor, covers
 from casework.orchestration import conversations, summaries
 from casework.orchestration.scheduler import ENDED, halted
-from casework.service import views
+from casework.service import asks, batch_counts, looking, views
 from casework.service.access import Acting, needs, paged
 from casework.service.deployment import Deployment
-from casework.service.finding import cases_of, find_case, find_run
-from casework.store import audit
-from casework.store.entries import Receipt
-from casework.store.journal import Journal
+from casework.service.finding import find_case
+from casework.store import chain
+from casework.store.entries import Receipt, Stamped, StepEnded
+from casework.store.journal import fold
 from casework.store.state import State
 from casework.store.store import Row, Store
 from casework.store.tables import streams
@@ -33,9 +33,7 @@ _NO_EVIDENCE: JsonObject = {"checks": (), "pages": (), "receipts": ()}
 @needs("work")
 async def agents(deployment: Deployment, acting: Acting) -> dict[str, JsonObject]:
     """Whom a person can ask, by name."""
-    if await deployment.store.current_digest(acting.organization) is None:
-        return {}
-    release = await deployment.store.current_release(acting.organization)
+    release = await deployment.published(acting.organization)
     steps = (step for workflow in release.workflows.values() for _, step in walk(workflow.steps))
     in_workflows = {step.agent for step in steps if isinstance(step, AgentStep)}
 
@@ -93,7 +91,7 @@ async def show(deployment: Deployment, acting: Acting, conversation: str) -> Jso
         return {"id": conversation, "agent": opened.agent, "turns": turns, "earlier": len(rows) - len(turns)}
 
     shown = await store.db.read(read)
-    await _note(store, acting, shown["turns"])
+    await looking.note_all(deployment, acting, [(turn["run"], None) for turn in shown["turns"]])
     return shown
 
 
@@ -101,9 +99,9 @@ async def show(deployment: Deployment, acting: Acting, conversation: str) -> Jso
 async def show_turn(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
     store = deployment.store
     turn = await store.db.read(
-        lambda connection: _turn(connection, store, acting, _own(connection, store, acting, run))
+        lambda connection: _turn(connection, store, acting, asks.own_turn(connection, store, acting, run))
     )
-    await _note(store, acting, [turn])
+    await looking.note_all(deployment, acting, [(turn["run"], None)])
     return turn
 
 
@@ -111,30 +109,13 @@ async def show_turn(deployment: Deployment, acting: Acting, run: str) -> JsonObj
 async def glance(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
     """What changes from moment to moment. The rest of a turn changes only when its `stage` does."""
     store = deployment.store
-    now = await store.db.read(lambda connection: _now(connection, _own(connection, store, acting, run)))
+    now = await store.db.read(lambda connection: _now(connection, asks.own_turn(connection, store, acting, run)))
     return now | {"so_far": plain(await deployment.runtime.previews.text(run))}
-
-
-async def _note(store: Store, acting: Acting, turns: list[JsonObject]) -> None:
-    """As in `looking`, but in one transaction."""
-
-    def work(connection: sa.Connection) -> None:
-        for run in (turn["run"] for turn in turns):
-            audit.record(connection, store, acting.organization, acting.user.name, "view", run=run, stream=run)
-
-    await store.db.write(work)
 
 
 def _turns(acting: Acting, conversation: str) -> sa.Select[*tuple[object, ...]]:
     query = streams.select().filter_by(organization=acting.organization, conversation=conversation)
     return query.where(streams.c.status != "staged")
-
-
-def _own(connection: sa.Connection, store: Store, acting: Acting, run: str) -> Row:
-    row = find_run(connection, acting, run)
-    if not row.conversation or conversations.opening(connection, store, row).user.name != acting.user.name:
-        raise NotFound(f"{row.id} is no turn of a conversation of yours.")
-    return row
 
 
 def _now(connection: sa.Connection, row: Row) -> JsonObject:
@@ -150,19 +131,16 @@ def _now(connection: sa.Connection, row: Row) -> JsonObject:
 
 
 def _counts(connection: sa.Connection, run: Row) -> JsonObject:
-    query = sa.select(streams.c.status, sa.func.count()).where(cases_of(run.id)).group_by(streams.c.status)
-    counts = dict[str, int]()
-    for status, count in connection.execute(query.order_by(streams.c.status)):
-        public = summaries.public_status(status)
-        counts[public] = counts.get(public, 0) + count
-    return {"cases": counts}
+    return {"cases": batch_counts.by_status(connection, batch_counts.batches_of(connection, run, None))}
 
 
 def _turn(connection: sa.Connection, store: Store, acting: Acting, row: Row) -> JsonObject:
     summary = summaries.unseal(connection, store, row)
-    state, halt = Journal.read(connection, store, store.stream(connection, row)).state, halted(connection, row.root)
+    history, _ = chain.read(connection, store.stream(connection, row))
+    state, halt = fold(history), halted(connection, row.root)
     answer, status = conversations.Turn(row, summary).answer, summaries.public_status(row.status, halt)
     step = state.steps.get(summaries.ANSWER)
+    released = answer and step and step.completed
     return {
         **_now(connection, row),
         "so_far": "",
@@ -180,30 +158,40 @@ def _turn(connection: sa.Connection, store: Store, acting: Acting, row: Row) -> 
         "refused": summary.get("refused", False),
         "checking": bool(step and step.checked),
         "output": summary["steps"].get(summaries.ANSWER, {}).get("output"),
-        **(_evidence(connection, store, acting, state) if answer and step and step.completed else _NO_EVIDENCE),
+        **(_evidence(connection, store, acting, state, history) if released else _NO_EVIDENCE),
     }
 
 
-def _attached(connection: sa.Connection, store: Store, acting: Acting, row: Row, state: State) -> list[str]:
+def _attached(connection: sa.Connection, store: Store, acting: Acting, row: Row, state: State) -> list[JsonObject]:
     """A turn holds the earlier turns' files too. One that has the same name and size is taken to be one of those."""
     files = [file for file in state.opened.files if is_input(file.path)]
     before = _turns(acting, row.conversation).where(streams.c.created_at < row.created_at, streams.c.key.is_not(None))
     last = connection.execute(before.order_by(streams.c.created_at.desc()).limit(1)).first() if files else None
     earlier = {(file.path, file.size) for file in conversations.opening(connection, store, last).files} if last else ()
-    return [file.path for file in files if (file.path, file.size) not in earlier]
+    return [file.model_dump() for file in files if (file.path, file.size) not in earlier]
 
 
-def _evidence(connection: sa.Connection, store: Store, acting: Acting, state: State) -> JsonObject:
+def _evidence(
+    connection: sa.Connection, store: Store, acting: Acting, state: State, history: list[Stamped]
+) -> JsonObject:
     """Of a step that has released its answer. Checks that passed it with no receipt cited were shown every one."""
     step = state.steps[summaries.ANSWER]
     established = step.ended.handoff.established if step.ended else ()
-    sources = list(dict.fromkeys(source for statement in established for source in statement.sources))
+    ending = max(
+        each.seq for each in history if isinstance(each.entry, StepEnded) and each.entry.step == summaries.ANSWER
+    )
+    # Each with the name by which `files.show_page` finds it, so that no address holds a quotation.
+    sources = {
+        source: f"{ending}-{at}-{number}"
+        for at, statement in enumerate(established)
+        for number, source in enumerate(statement.sources)
+    }
     cited = {source.receipt for source in sources if source.receipt}
     receipts = [call.receipt for call in state.current_calls() if call.receipt and call.receipt.origin == "observed"]
     shown = [each for each in receipts if each.id in cited or (step.drafts and not sources)]
     return {
         "checks": list(dict.fromkeys(each.check for each in step.verdicts if each.place == "draft" and each.passed)),
-        "pages": [source.model_dump(exclude={"receipt"}) for source in sources if source.file],
+        "pages": [source.model_dump() | {"cited": name} for source, name in sources.items() if source.file],
         "receipts": [_receipt(connection, store, acting, each) for each in shown],
     }
 

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from casework.errors import NotFound, Tampered
 from casework.governance import approvals, effects
-from casework.service import evidence, inbox
+from casework.service import evidence, inbox, looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import case_around, find_run
-from casework.store import audit, tables
+from casework.store import tables
 from casework.store.entries import Requirement
 from casework.store.state import Approval
 from casework.store.store import Purged, Row, Store, Stream, stream_row
@@ -139,9 +139,7 @@ async def items(deployment: Deployment, acting: Acting, keys: list[Key]) -> list
         return [_item(connection, store, acting, key[0], found[key]) for key in keys if key in found]
 
     shown = await store.db.read(read)
-    if shown and not acting.operator:
-        who, ids = (acting.organization, acting.user.name), [each["id"] for each in shown]
-        await store.db.write(lambda connection: audit.record(connection, store, *who, "view_inbox", items=ids))
+    await looking.note_inbox(deployment, acting, shown)
     return shown
 
 
@@ -160,14 +158,8 @@ async def show(deployment: Deployment, acting: Acting, kind: Kind, name: str) ->
         found = [evidence.read(connection, store, each) for each in works]
         return _item(connection, store, acting, kind, row) | {"evidence": found}
 
-    def note(connection: sa.Connection) -> None:
-        for work in item["evidence"]:
-            about = {"run": work["run"], "stream": work["case"] or work["run"]}
-            audit.record(connection, store, acting.organization, acting.user.name, "view", **about)
-
     item = await store.db.read(read)
-    if not acting.operator:
-        await store.db.write(note)
+    await looking.note_all(deployment, acting, [(work["run"], work["case"]) for work in item["evidence"]])
     return item
 
 

@@ -18,6 +18,7 @@ from casework.store.store import Store
 if TYPE_CHECKING:
     from casework.agents.leg import Leg
     from casework.agents.runtime import Runtime
+    from casework.definitions.release import Release
     from casework.orchestration.queue import Queue
     from casework.orchestration.worker import Worker
     from casework.service.automation.duties import Duties
@@ -49,6 +50,13 @@ class Deployment:
         from casework.agents.runtime import Runtime
 
         return Runtime(self.env, self.folder, self.store)
+
+    async def published(self, organization: str) -> "Release":
+        """For showing what there is: the current release, or an empty one until something is published."""
+        from casework.definitions.release import Release
+
+        digest = await self.store.current_digest(organization)
+        return await self.store.release(organization, digest) if digest else Release({})
 
     async def scheduler(self, *, standing: bool = False) -> Scheduler:
         """Where a standing worker is alive, this process only enqueues. Otherwise it works until it closes."""
@@ -92,6 +100,19 @@ class Deployment:
             if self._queue:
                 self._queue.close()
             self.store.db.close()
+
+
+class Workerless(Deployment):
+    """It only enqueues, even when no worker is alive."""
+
+    async def scheduler(self, *, standing: bool = False) -> Scheduler:
+        from casework.orchestration.queue import Queue
+
+        async with self._starting:
+            if self._queue is None:
+                self._queue = Queue(self.store.db)
+                await self._queue.prepare()  # no worker may have made its tables yet
+        return Scheduler(self.store, self._queue)
 
 
 def _state_folder(folder: Path) -> Path:

@@ -9,19 +9,20 @@ import sqlalchemy as sa
 from casework.errors import Conflict, NotFound, Tampered
 from casework.governance import approvals, effects
 from casework.orchestration import summaries
+from casework.service import looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import case_around
 from casework.service.views import timestamp
-from casework.store import audit, tables
+from casework.store import tables
 from casework.store.entries import ApprovalDecided, EffectResolved
 from casework.store.state import Approval
-from casework.store.store import Purged, Row, Store, Stream, stream_row
+from casework.store.store import Purged, Row, Stream, stream_row
 from casework.values import JsonObject, canonical, plain
 
 
 async def _waiting(
-    store: Store,
+    deployment: Deployment,
     acting: Acting,
     table: sa.Table,
     which: sa.ColumnElement[bool],
@@ -30,6 +31,7 @@ async def _waiting(
     offset: int,
 ) -> list[JsonObject]:
     """Oldest first, each with where it belongs. One that was altered says so, and hides none of the others."""
+    store = deployment.store
 
     def item(connection: sa.Connection, row: Row) -> JsonObject:
         owner = stream_row(connection, row.stream)
@@ -44,9 +46,7 @@ async def _waiting(
     query = table.select().filter_by(organization=acting.organization).where(which).order_by(table.c.created_at)
     query = query.order_by(table.c.id).limit(limit).offset(offset)
     items = await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
-    if items and not acting.operator:  # as in `looking`: these name cases, and hold their arguments
-        who, ids = (acting.organization, acting.user.name), [each["id"] for each in items]
-        await store.db.write(lambda connection: audit.record(connection, store, *who, "view_inbox", items=ids))
+    await looking.note_inbox(deployment, acting, items)
     return items
 
 
@@ -55,14 +55,14 @@ async def list_approvals(
     deployment: Deployment, acting: Acting, limit: int | None = None, offset: int = 0
 ) -> list[JsonObject]:
     """The pending approvals, oldest first."""
-    return await _waiting(deployment.store, acting, tables.approvals, pending(), _approval, limit, offset)
+    return await _waiting(deployment, acting, tables.approvals, pending(), _approval, limit, offset)
 
 
 @needs("view")
 async def show_approval(deployment: Deployment, acting: Acting, approval: str) -> JsonObject:
     """A pending approval."""
     which = pending() & (tables.approvals.c.id == approval)
-    if found := await _waiting(deployment.store, acting, tables.approvals, which, _approval, 1, 0):
+    if found := await _waiting(deployment, acting, tables.approvals, which, _approval, 1, 0):
         return found[0]
     raise NotFound(f"No approval '{approval}' is pending. It may have been decided, or have expired.")
 
@@ -145,7 +145,7 @@ async def list_effects(
 ) -> list[JsonObject]:
     """The writes whose outcome is unknown, oldest first."""
     return await _waiting(
-        deployment.store, acting, tables.effects, tables.effects.c.status == "unknown", _effect, limit, offset
+        deployment, acting, tables.effects, tables.effects.c.status == "unknown", _effect, limit, offset
     )
 
 

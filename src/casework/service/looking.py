@@ -2,6 +2,7 @@
 
 import hmac
 import time
+from collections.abc import Sequence
 
 import sqlalchemy as sa
 
@@ -9,6 +10,8 @@ from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run, find_work
 from casework.store import audit
+from casework.store.store import Store
+from casework.values import JsonObject
 
 LOOK_SECONDS = 600
 
@@ -32,6 +35,28 @@ async def note(
         return str(row.run)
 
     return await store.db.write(work)
+
+
+@needs("view")
+async def note_all(deployment: Deployment, acting: Acting, looks: Sequence[tuple[str, str | None]]) -> None:
+    """`note` for runs, each with a case's stream or none, that were read already. Call it before any is shown."""
+    await _record(deployment.store, acting, "view", [{"run": run, "stream": case or run} for run, case in looks])
+
+
+@needs("view")
+async def note_inbox(deployment: Deployment, acting: Acting, items: Sequence[JsonObject]) -> None:
+    """Approvals and effects name cases, and hold their arguments."""
+    looks = [{"items": [item["id"] for item in items]}] if items else []
+    await _record(deployment.store, acting, "view_inbox", looks)
+
+
+async def _record(store: Store, acting: Acting, action: str, looks: Sequence[JsonObject]) -> None:
+    def work(connection: sa.Connection) -> None:
+        for about in looks:
+            audit.record(connection, store, acting.organization, acting.user.name, action, **about)
+
+    if looks and not acting.operator:
+        await store.db.write(work)
 
 
 @needs("view")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from casework.definitions.base import KEY
 from casework.definitions.workflow import Param
-from casework.errors import NotFound, UsageError
+from casework.errors import UsageError
 from casework.orchestration import intake
 from casework.service import asks, runs, views, watching
 from casework.service.access import Acting, needs
@@ -57,10 +57,7 @@ class Standing:
 @needs("view")
 async def offered(deployment: Deployment, acting: Acting) -> list[Offering]:
     """The agents and workflows of the current release."""
-    try:
-        release = await deployment.store.current_release(acting.organization)
-    except NotFound:
-        return []
+    release = await deployment.published(acting.organization)
     found = []
     for name, card in release.cards.items():
         skills = {skill: release.skills[skill].description for skill in card.skills}

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,7 +14,7 @@ import yaml
 from casework.agents.confinement import is_served
 from casework.agents.equipment import Equipment
 from casework.agents.toolbox import OPEN, patterns
-from casework.definitions.check import JudgeCheck, ScriptCheck
+from casework.definitions.check import LOCK_HEADER, JudgeCheck, ScriptCheck
 from casework.definitions.folder import read_folder
 from casework.definitions.policy import CheckRule
 from casework.definitions.references import References, warnings
@@ -23,7 +23,7 @@ from casework.definitions.setup import Setup
 from casework.definitions.toolset import BUILT_IN, AgentDefinition, McpDefinition, built_in_effect
 from casework.definitions.workflow import AgentStep, ScriptStep, ToolStep, WorkflowStep, walk
 from casework.errors import DefinitionError, ToolError, UsageError, unknown
-from casework.governance.policy import Standing, standing
+from casework.governance.policy import Standing, covers, standing
 from casework.hosts import AllowedHosts
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
@@ -48,14 +48,14 @@ class Authority:
 
 
 @needs("operate")
-async def publish_folder(deployment: Deployment, acting: Acting) -> Release | None:
+async def publish_folder(
+    deployment: Deployment, acting: Acting, warn: Callable[[str], None] = log.warning
+) -> Release | None:
     """Until the organization is served, the folder as it is when a command starts is the current release."""
     if await deployment.store.db.read(partial(is_served, organization=acting.organization)):
         with suppress(UsageError):
             if read_folder(deployment.folder).digest != await deployment.store.current_digest(acting.organization):
-                log.warning(
-                    "This organization is served, so its published files apply, and this folder differs from them."
-                )
+                warn("This organization is served, so its published files apply, and this folder differs from them.")
         return None
     release = read_folder(deployment.folder)
     await validate(await deployment.runtime.equipment(acting.organization, release, complete=False))
@@ -150,9 +150,29 @@ def authority_of(release: Release, found: Mapping[str, Listing], holder: str, to
     definition = release.toolsets.get(toolset)
     effect = definition.effect_of(name) if definition else built_in_effect(tool)
     listed = found[toolset].tools.get(name) if toolset in found else None
-    return Authority(
-        holder, tool, effect, standing(release, holder, tool, open=toolset in OPEN), listed.hint if listed else None
-    )
+    hint = listed.hint if listed else None
+    reads = effect == "read" and not isinstance(definition, AgentDefinition)
+    return Authority(holder, tool, effect, standing_of(release, holder, tool, reads=reads), hint)
+
+
+def standing_of(release: Release, holder: str, tool: str, *, reads: bool) -> Standing:
+    """As the gate rules: before it asks policy, it holds an agent whose answers are checked to reading."""
+    found = standing(release, holder, tool, open=tool.partition(".")[0] in OPEN)
+    kind, _, agent = holder.partition(":")
+    if kind != "agent" or reads or found.ruling == "denied":
+        return found
+    rules = {
+        place: rule
+        for place, rule in enumerate(release.policy.rules)
+        if isinstance(rule, CheckRule)
+        and rule.target == "answer"
+        and (covers(rule.subject, [holder]) or not rule.subject.startswith("agent:"))
+    }
+    always = (not rule.when and covers(rule.subject, ("organization", holder)) for rule in rules.values())
+    if any(always) or (agent in release.cards and release.cards[agent].checks.draft):
+        return Standing("denied", ("its answers are checked, so it may only read",), tuple(rules))
+    notes = dict.fromkeys(f"denied whenever {rule.check} checks its answer" for rule in rules.values())
+    return Standing(found.ruling, (*found.notes, *notes), (*found.rules, *rules), found.depends or bool(rules))
 
 
 def checks_of(release: Release, agent: str) -> dict[str, list[str]]:
@@ -217,8 +237,7 @@ def _agents(release: Release, workflow: str) -> Iterator[str]:
 
 
 def lock_file(pins: Mapping[str, Mapping[str, str]]) -> bytes:
-    header = "# Written by `casework lock`. A check whose files differ from these digests blocks.\n"
-    return (header + yaml.safe_dump({"checks": pins}, width=200)).encode()
+    return LOCK_HEADER + yaml.safe_dump({"checks": pins}, width=200).encode()
 
 
 def write_lock(folder: Path, release: Release) -> list[str]:

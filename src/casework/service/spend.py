@@ -63,7 +63,7 @@ async def report(
         _Sum(at, period and min(period, periods[-1]), who.split("\n"), micro and int(micro), int(tokens), calls)
         for period, at, who, micro, tokens, calls in rows
     ]
-    rules = (await store.current_release(organization)).policy.rules if await store.current_digest(organization) else ()
+    rules = (await deployment.published(organization)).policy.rules
     dated = _grouped(sums, lambda each: each.period)
     return {
         "per": per,

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from casework.console import audit_words
 from casework.console.rendering import url
-from casework.console.visits import Visit
+from casework.console.visits import Text, Visit
 from casework.errors import Conflict, UsageError
 from casework.service import views
 from casework.service.access import MAX_PAGE
@@ -19,8 +19,6 @@ router = APIRouter()
 
 CHANGES = "changes"
 """As a filter: every action but viewing and signing in."""
-
-Text = Annotated[str, Form()]
 
 
 @router.get("/audit")

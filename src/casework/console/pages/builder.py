@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form
 from starlette.responses import Response
 
 from casework.console.rendering import url
-from casework.console.visits import TAKES_FILES, Visit, Visitor
+from casework.console.visits import TAKES_FILES, Text, Visit, Visitor
 from casework.errors import NotFound, UsageError
 from casework.service import asks, attaching, watching
 from casework.service.authoring import bench, building, reviews
@@ -20,10 +20,7 @@ MAX_TRIED_BYTES = 50 * 1024 * 1024
 
 async def panel(visit: Visitor, path: str, conversation: str) -> JsonObject:
     """What `definitions/builder.html` shows. A link to someone else's conversation opens with none."""
-    try:
-        agent = await visit.call(building.find_builder)
-    except NotFound:  # nothing is published yet
-        agent = None
+    agent = await visit.call(building.find_builder)
     try:
         turns = await visit.call(building.thread, conversation) if conversation and visit.acting.may("work") else []
     except NotFound:
@@ -34,12 +31,11 @@ async def panel(visit: Visitor, path: str, conversation: str) -> JsonObject:
 @router.post("/builder")
 async def ask(
     visit: Visit,
-    agent: Annotated[str, Form()],
-    text: Annotated[str, Form()],
-    path: Annotated[str, Form()] = "",
-    conversation: Annotated[str, Form()] = "",
+    agent: Text,
+    text: Text,
+    path: Text = "",
+    conversation: Text = "",
 ) -> Response:
-    text = text.replace("\r\n", "\n")
     run = await visit.call(asks.ask, agent, text, conversation=conversation or None, editing=path or None)
     conversation = (await visit.call(asks.show_answer, run))["conversation"]
     response = visit.show("definitions/builder.html", builder=await panel(visit, path, conversation), awaited=run)
@@ -71,7 +67,7 @@ async def try_out(visit: Visit) -> Response:
         if sum(file.stat().st_size for file in sent.paths["files"]) > MAX_TRIED_BYTES:
             raise UsageError(f"A trial takes at most {MAX_TRIED_BYTES >> 20} MB of files.")
         fields, files = sent.fields, dict(attaching.contents(sent.paths["files"]))
-    path, text = fields.get("path", ""), fields.get("text", "").replace("\r\n", "\n")
+    path, text = fields.get("path", ""), fields.get("text", "")
     params = {
         name.removeprefix("param."): value for name, value in fields.items() if name.startswith("param.") and value
     }
@@ -81,7 +77,7 @@ async def try_out(visit: Visit) -> Response:
 
 
 @router.post("/test")
-async def test(visit: Visit, path: Annotated[str, Form()], live: Annotated[bool, Form()] = False) -> Response:
+async def test(visit: Visit, path: Text, live: Annotated[bool, Form()] = False) -> Response:
     names = [bench.key_of(path)] if kind_of(path) == "scenario" else []
     now, results = await visit.call(bench.load), []
     together = now.together(path)

@@ -1,6 +1,5 @@
 """Bundles and the catalogue, and how the automations and channels stand. Every change shows its plan first."""
 
-import re
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ from starlette.responses import Response
 
 from casework.api.receiving import download
 from casework.console.rendering import url
-from casework.console.visits import TAKES_FILES, Visit
+from casework.console.visits import TAKES_FILES, Text, Visit
 from casework.errors import UsageError
 from casework.service.access import MAX_PAGE
 from casework.service.automation import automations
@@ -22,16 +21,6 @@ from casework.values import JsonObject
 router = APIRouter()
 
 Ticked = Annotated[bool, Form()]
-
-# A plan names the command line's options. These are the same choices as the form has them.
-_ON_THE_FORM = {
-    r"give --loosen": "tick “Let policy become looser”",
-    r"another --name": "another name",
-    r"Give --model \S+\.": "Choose one under Names.",
-    r"Add one, or give --\w+ \S+\.": "Add one under People, or choose another under Names.",
-    r" Run `casework test` after it\.": "",
-    r"so the operator must first run `casework code install`.*bundle: ": "so ask whoever runs the server to run ",
-}
 
 
 @router.get("/bundles")
@@ -92,12 +81,12 @@ async def install(visit: Visit) -> Response:
 @router.get("/bundles/{name}/remove")
 async def show_removal(visit: Visit, name: str, loosen: bool = False, discard_edits: bool = False) -> Response:
     plan = await visit.call(bundles.remove, name, loosen, discard_edits, plan_only=True)
-    return visit.show("bundles/remove.html", plan=_reworded(plan), loosen=loosen, discard_edits=discard_edits)
+    return visit.show("bundles/remove.html", plan=plan, loosen=loosen, discard_edits=discard_edits)
 
 
 @router.post("/bundles/{name}/remove")
 async def remove(
-    visit: Visit, name: str, seen: Annotated[str, Form()], loosen: Ticked = False, discard_edits: Ticked = False
+    visit: Visit, name: str, seen: Text, loosen: Ticked = False, discard_edits: Ticked = False
 ) -> Response:
     await visit.call(bundles.remove, name, loosen, discard_edits, seen=seen)
     return visit.done(f"Removed {name}.", to=url("bundles"))
@@ -108,18 +97,9 @@ async def _planned(
 ) -> Response:
     typed = {name: value for name, value in form.items() if not name.startswith("value.")}
     own = await visit.call(bundles.own_names)
-    return visit.show(template, plan=plan and _reworded(plan), typed=typed, own=own, moved=moved, **more)
+    return visit.show(template, plan=plan, typed=typed, own=own, moved=moved, **more)
 
 
 def _prefixed(form: QueryParams, kind: str) -> dict[str, str]:
-    given = ((name, value.replace("\r\n", "\n").strip()) for name, value in form.items())
+    given = ((name, value.strip()) for name, value in form.items())
     return {name.partition(".")[2]: value for name, value in given if name.startswith(f"{kind}.") and value}
-
-
-def _reworded(plan: JsonObject) -> JsonObject:
-    def reword(text: str) -> str:
-        for pattern, words in _ON_THE_FORM.items():
-            text = re.sub(pattern, words, text)
-        return text
-
-    return plan | {part: [reword(text) for text in plan[part]] for part in ("notes", "problems")}

@@ -5,13 +5,13 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 from urllib.parse import quote
 
-from fastapi import APIRouter, Form, Query
+from fastapi import APIRouter, Form
 from starlette.responses import Response
 
 from casework.api.receiving import download
 from casework.console import story
 from casework.console.rendering import url
-from casework.console.visits import TAKES_FILES, Visit
+from casework.console.visits import TAKES_FILES, Page, Text, Visit
 from casework.errors import UsageError
 from casework.service import cases, evidence, files
 from casework.service.records import audit_export, retention
@@ -20,8 +20,6 @@ from casework.store.entries import Source
 
 EVENTS_ON_A_PAGE = 250
 
-Number = Annotated[int, Query(ge=1, lt=2**31)]
-Text = Annotated[str, Form()]
 
 RUN, CASE = "/runs/{run}", "/runs/{run}/cases/{case}"
 
@@ -31,7 +29,7 @@ router = APIRouter()
 @router.get(CASE)
 @router.get(f"{RUN}/timeline")
 async def show_work(
-    visit: Visit, run: str, case: str | None = None, revision: Number | None = None, page: Number = 1, seen: str = ""
+    visit: Visit, run: str, case: str | None = None, revision: Page | None = None, page: Page = 1, seen: str = ""
 ) -> Response:
     """The page polls with the version that it has `seen`, and content is read, and audited, only when that is old."""
     if seen and "hx-request" in visit.request.headers and seen == await visit.call(evidence.version, run, case):
@@ -56,7 +54,7 @@ async def show_work(
 @router.get(f"{CASE}/file")
 @router.get(f"{RUN}/file")
 async def show_file(
-    visit: Visit, run: str, case: str | None = None, path: str = "", page: Number = 1, quote: str = "", cited: str = ""
+    visit: Visit, run: str, case: str | None = None, path: str = "", page: Page = 1, quote: str = "", cited: str = ""
 ) -> Response:
     source = cited or Source(file=path, page=page, quote=quote or None)
     return visit.show("cases/file.html", story=story, **await visit.call(files.show_page, run, case, source))
@@ -64,7 +62,7 @@ async def show_file(
 
 @router.get(f"{CASE}/picture")
 @router.get(f"{RUN}/picture")
-async def show_picture(visit: Visit, run: str, case: str | None = None, path: str = "", page: Number = 1) -> Response:
+async def show_picture(visit: Visit, run: str, case: str | None = None, path: str = "", page: Page = 1) -> Response:
     return Response(await visit.call(files.picture, run, case, path, page), media_type="image/png")
 
 

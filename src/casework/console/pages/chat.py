@@ -1,12 +1,10 @@
 """Chat: a person's own conversations with the organization's agents."""
 
-from typing import Annotated, Any
-
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from starlette.responses import Response
 
 from casework.api.receiving import download, receiving
-from casework.console.visits import TAKES_FILES, Sent, Visit, Visitor
+from casework.console.visits import TAKES_FILES, Page, Visit, Visitor
 from casework.errors import NotFound, UsageError
 from casework.service import asks, chats, runs, voice
 from casework.values import JsonObject
@@ -14,7 +12,6 @@ from casework.values import JsonObject
 router = APIRouter(prefix="/chat")
 
 LISTED = 30
-Page = Annotated[int, Query(ge=1, le=10**6)]
 
 
 @router.get("")
@@ -44,19 +41,14 @@ async def go_on(visit: Visit, conversation: str) -> Response:
 async def send(visit: Visit) -> Response:
     visit.acting.require("work")
     async with visit.files("files", "audio") as sent:
-        return await take_turn(visit, sent)
-
-
-async def take_turn(visit: Visitor, sent: Sent, **more: Any) -> Response:
-    """Answers the composer's form with the turn that it starts. `more` is for the use case."""
-    agent, text = sent.fields.get("agent", ""), sent.fields.get("text", "").replace("\r\n", "\n").strip()
-    more |= {"conversation": sent.fields.get("conversation") or None, "files": sent.paths["files"], "stream": True}
-    if recordings := sent.paths["audio"]:
-        run = await visit.call(voice.ask, agent, recordings[0], **more)
-    elif text:
-        run = await visit.call(asks.ask, agent, text, **more)
-    else:
-        raise UsageError("Write a message first.")
+        agent, text = sent.fields.get("agent", ""), sent.fields.get("text", "").strip()
+        conversation, files = sent.fields.get("conversation") or None, sent.paths["files"]
+        if spoken := sent.paths["audio"]:
+            run = await visit.call(voice.ask, agent, spoken[0], conversation=conversation, files=files, stream=True)
+        elif text:
+            run = await visit.call(asks.ask, agent, text, conversation=conversation, files=files, stream=True)
+        else:
+            raise UsageError("Write a message first.")
     return await _turn(visit, run)
 
 

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query
+from fastapi import APIRouter, Form
 from starlette.responses import Response
 
 from casework.console.pages.builder import panel
 from casework.console.rendering import url
-from casework.console.visits import Visit
+from casework.console.visits import Page, Text, Visit
 from casework.definitions.base import KEY
 from casework.errors import Conflict, UsageError
 from casework.service.access import MAX_PAGE
@@ -18,7 +18,6 @@ from casework.values import JsonObject
 router = APIRouter(prefix="/definitions")
 
 PAGE = 50
-Page = Annotated[int, Query(ge=1, le=10**6)]
 
 TABS = {
     "agent": "Agents",
@@ -81,7 +80,7 @@ async def new(visit: Visit, kind: str = "agent", conversation: str = "") -> Resp
 
 
 @router.post("/new")
-async def create(visit: Visit, kind: Annotated[str, Form()], name: Annotated[str, Form()]) -> Response:
+async def create(visit: Visit, kind: Text, name: Text) -> Response:
     if kind not in KINDS or not KEY.fullmatch(name := name.strip()):
         raise UsageError("Choose a kind, and a name of up to 64 letters, digits, '-' and '_', like invoice-reader.")
     path, now = KINDS[kind].format(name), await visit.call(bench.load)
@@ -92,14 +91,14 @@ async def create(visit: Visit, kind: Annotated[str, Form()], name: Annotated[str
 
 
 @router.post("/delete")
-async def delete(visit: Visit, path: Annotated[str, Form()], version: Annotated[str, Form()] = "") -> Response:
+async def delete(visit: Visit, path: Text, version: Text = "") -> Response:
     base = (await visit.call(bench.load)).before.snapshot.digests.get(path)
     await visit.call(drafts.save, path, delete=True, base=base, version=version or None)
     return visit.done("Its deletion is drafted. It stays in force until that is published.")
 
 
 @router.post("/discard")
-async def discard(visit: Visit, path: Annotated[str, Form()]) -> Response:
+async def discard(visit: Visit, path: Text) -> Response:
     if path not in (await visit.call(bench.load)).drafts:  # and not a folder of them
         raise Conflict(f"{path[:200]} has no draft.")
     [gone] = await visit.call(drafts.discard, [path])
@@ -136,8 +135,8 @@ async def roll_back(
     visit: Visit,
     number: int,
     current: Annotated[int, Form()],
-    path: Annotated[str, Form()] = "",
-    reason: Annotated[str, Form()] = "",
+    path: Text = "",
+    reason: Text = "",
 ) -> Response:
     done = await visit.call(releases.roll_back, number, current, [path] if path else [], reason)
     return visit.done(f"Rolled back, as publication {done['number']}.", to=url("definitions", "history"))

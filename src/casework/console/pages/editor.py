@@ -11,7 +11,7 @@ from casework.console import card_form
 from casework.console.card_form import CardForm
 from casework.console.pages.builder import panel
 from casework.console.rendering import url
-from casework.console.visits import Visit, Visitor, noticed
+from casework.console.visits import Text, Visit, Visitor, noticed
 from casework.definitions import folder
 from casework.definitions.base import validated
 from casework.definitions.merging import Preference
@@ -29,7 +29,6 @@ MAX_BYTES = 300_000
 """Each of a form's fields may be 1 MB, and a byte can take three."""
 
 View = Literal["form", "source"]
-Text = Annotated[str, Form()]
 
 
 @dataclass(frozen=True)
@@ -101,13 +100,16 @@ async def _sent(
     group: Text = "",
 ) -> Editor:
     folder.require_safe([path])
-    text, saved = (each.replace("\r\n", "\n") for each in (source, saved))
     if view == "form" and visit.acting.may("author"):
-        text = card_form.applied(path, text, card_form.posted(await visit.request.form()))
-    if len(text.encode()) > MAX_BYTES:
+        source = card_form.applied(path, source, card_form.posted(await visit.request.form()))
+    if len(source.encode()) > MAX_BYTES:
         raise UsageError(f"The editor holds at most {MAX_BYTES // 1000} kB. Nothing was saved.")
     return Editor(
-        visit, await visit.call(bench.load), Copy(path, text, saved, base or None, version or None), view, group.strip()
+        visit,
+        await visit.call(bench.load),
+        Copy(path, source, saved, base or None, version or None),
+        view,
+        group.strip(),
     )
 
 
@@ -117,13 +119,14 @@ Sent = Annotated[Editor, Depends(_sent)]
 @router.get("/edit")
 async def edit(visit: Visit, path: str, view: View = "form", conversation: str = "") -> Response:
     now = await visit.call(bench.load)
-    if path not in now.files and path not in now.drafts:
+    files = {"casework.yaml": b"", "policy.yaml": b"", **now.before.files, **now.changes}  # those two begin empty
+    if path not in files:
         raise NotFound(f"There is no file or draft {path[:200]!r}.")
     kind, draft = kind_of(path), now.drafts.get(path)
     page = {"path": path, "kind": kind, "name": path if kind in ("file", "knowledge", "settings") else key_of(path)}
     page |= {"status": now.status(path)}
     about = {"draft": draft, "published": path in now.before.files}
-    if why := _why_closed(path, now.files.get(path)):
+    if why := _why_closed(files[path]):
         return visit.show("definitions/closed.html", **page, **about, why=why)
     copy, news = Copy.of(now, path), None
     if visit.acting.may("author"):
@@ -212,7 +215,7 @@ def _workflow(path: str, text: str) -> Workflow | None:
     return None
 
 
-def _why_closed(path: str, data: bytes | None) -> str | None:
+def _why_closed(data: bytes | None) -> str | None:
     if data is None:
         return "deleted"
     if len(data) > MAX_BYTES:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Form, Query
+from fastapi import APIRouter, Depends, Form
 from starlette.responses import PlainTextResponse, Response
 
 from casework.console import arguments, story
 from casework.console.rendering import said, url
-from casework.console.visits import Visit
+from casework.console.visits import Page, Text, Visit
 from casework.errors import CaseworkError, Conflict, NotFound, UsageError
 from casework.service import deciding, inbox
 from casework.service.deciding import Key, Kind, Queue
@@ -23,7 +23,6 @@ MAX_IN_A_ROW = 800
 """Characters of arguments. A row shows all of them or cannot be chosen, so nobody approves what they were not shown."""
 
 Decision = Annotated[Literal["approve", "reject"], Form()]
-Text = Annotated[str, Form()]
 
 router = APIRouter(prefix="/inbox")
 
@@ -46,7 +45,6 @@ class View:
 
 
 Viewed = Annotated[View, Depends()]
-Page = Annotated[int, Query(ge=1)]
 
 
 @router.get("")
@@ -201,7 +199,7 @@ async def _go_on(visit: Visit, view: View, at: int, notice: str, decided: str) -
 
 
 def _reason(decision: str, typed: str) -> str | None:
-    reason = typed.replace("\r\n", "\n").strip()
+    reason = typed.strip()
     if decision == "reject" and not 0 < len(reason) <= MAX_REASON:
         raise UsageError(f"Give a reason of up to {MAX_REASON:,} characters. It goes on the record, and to the agent.")
     return reason if decision == "reject" else None

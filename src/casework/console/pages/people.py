@@ -3,11 +3,11 @@
 import re
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Query
+from fastapi import APIRouter, Form
 from starlette.responses import Response
 
 from casework.console.rendering import url
-from casework.console.visits import Visit
+from casework.console.visits import Page, Text, Visit
 from casework.service.identity import groups, members
 from casework.values import JsonObject
 
@@ -15,14 +15,11 @@ router = APIRouter()
 
 PAGE = 50
 
-Text = Annotated[str, Form()]
 Texts = Annotated[list[str], Form(default_factory=list)]
 
 
 @router.get("/people")
-async def show_all(
-    visit: Visit, tab: Literal["people", "groups", "keys"] = "people", page: Annotated[int, Query(ge=1)] = 1
-) -> Response:
+async def show_all(visit: Visit, tab: Literal["people", "groups", "keys"] = "people", page: Page = 1) -> Response:
     known = await visit.call(groups.list_groups)
     listing = members.list_keys if tab == "keys" else members.list_users
     rows = [] if tab == "groups" else await visit.call(listing, PAGE + 1, (page - 1) * PAGE)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, Query
 from starlette.responses import Response
 
 from casework.console.rendering import url
-from casework.console.visits import Visit
+from casework.console.visits import Page, Text, Visit
 from casework.definitions.references import UNMET
 from casework.service.authoring import bench, drafts, reviews
 from casework.service.authoring.bench import Bench, key_of, kind_of
@@ -22,7 +22,7 @@ Paths = Annotated[list[str], Form()]
 
 
 @router.get("")
-async def queue(visit: Visit, status: str = "submitted", page: Annotated[int, Query(ge=1)] = 1) -> Response:
+async def queue(visit: Visit, status: str = "submitted", page: Page = 1) -> Response:
     now = await visit.call(bench.load)
     sets = {tab: now.sets([path for path, draft in now.drafts.items() if draft.status == tab]) for tab in TABS}
     found, theirs = sets.get(status, []), set(admins_among(now.drafts, now.before.files, now.files))
@@ -63,16 +63,16 @@ async def test(visit: Visit, path: Paths) -> Response:
 async def publish(
     visit: Visit,
     path: Paths,
-    seen: Annotated[str, Form()],
+    seen: Text,
     pin: Annotated[bool, Form()] = False,
-    reason: Annotated[str, Form()] = "",
+    reason: Text = "",
 ) -> Response:
     done = await visit.call(reviews.publish, seen, path, pin=pin, reason=reason)
     return visit.done("Published. New runs use it.", to=url("definitions", "history", done["number"]))
 
 
 @router.post("/return")
-async def send_back(visit: Visit, path: Paths, reason: Annotated[str, Form()] = "") -> Response:
+async def send_back(visit: Visit, path: Paths, reason: Text = "") -> Response:
     await visit.call(drafts.send_back, path, reason)
     return visit.done("Sent back.", to=url("reviews"))
 

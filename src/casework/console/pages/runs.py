@@ -8,13 +8,13 @@ import time
 from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Header, Query
+from fastapi import APIRouter, Header
 from starlette.responses import Response
 
 from casework.api.receiving import download
 from casework.console import starting
 from casework.console.rendering import url
-from casework.console.visits import TAKES_FILES, Visit
+from casework.console.visits import TAKES_FILES, Page, Text, Visit
 from casework.documents import manifests
 from casework.errors import NotFound, UsageError, unknown
 from casework.service import batches, runs
@@ -25,7 +25,6 @@ from casework.values import canonical
 RUNS_A_PAGE = 25
 CASES_A_PAGE = 50
 
-Page = Annotated[int, Query(ge=1, le=1_000_000)]
 
 router = APIRouter()
 
@@ -129,9 +128,7 @@ async def show_run(
 
 
 @router.post("/runs/{run}/find")
-async def find_case(
-    visit: Visit, run: str, case: Annotated[str, Form()] = "", step: Annotated[str, Form()] = ""
-) -> Response:
+async def find_case(visit: Visit, run: str, case: Text = "", step: Text = "") -> Response:
     """A POST, so that the case's id is in no address, history or log."""
     return visit.done(to=url("runs", run, "cases", await visit.call(batches.locate, run, case, step)))
 

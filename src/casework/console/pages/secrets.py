@@ -1,11 +1,9 @@
 """Secrets and setup values. One goes in, and no page ever holds it."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form
+from fastapi import APIRouter
 from starlette.responses import Response
 
-from casework.console.visits import Visit
+from casework.console.visits import Text, Visit
 from casework.models.providers import SERVED_VARIABLES
 from casework.service.identity import secrets, supplies
 
@@ -19,8 +17,8 @@ async def show(visit: Visit) -> Response:
 
 
 @router.post("/secrets")
-async def set_one(visit: Visit, name: Annotated[str, Form()] = "", value: Annotated[str, Form()] = "") -> Response:
-    await visit.call(supplies.supply, name.strip(), value.replace("\r\n", "\n").strip())
+async def set_one(visit: Visit, name: Text = "", value: Text = "") -> Response:
+    await visit.call(supplies.supply, name.strip(), value.strip())
     return visit.done("Saved. Work that starts or resumes from now on uses it.")
 
 

@@ -3,7 +3,6 @@
 
 (() => {
   const OPEN = ["running", "paused"];
-  const ready = new WeakSet();
 
   function compose(chat, form) {
     const { text, files, audio } = form.elements, hint = form.querySelector("[data-hint]");
@@ -95,19 +94,11 @@
     look();
   }
 
-  function prepare() {
-    for (const chat of document.querySelectorAll(".chat")) {
-      if (ready.has(chat)) continue;
-      ready.add(chat);
-      const form = chat.querySelector("form.composer");
-      if (form) compose(chat, form);
-      follow(chat);
-    }
-  }
-  prepare();
-  document.addEventListener("htmx:after:swap", prepare);
+  const chat = document.querySelector(".chat"), form = chat?.querySelector("form.composer");
+  if (form) compose(chat, form);
+  if (chat) follow(chat);
 
-  // On its own page, a conversation gets its address and its place in the list with its first turn.
+  // A conversation gets its address and its place in the list with its first turn.
   const page = document.querySelector(".chat-page");
   page?.addEventListener("chat:started", ({ detail: { conversation } }) => {
     const { address } = page.dataset;

@@ -79,8 +79,9 @@ class Bench:
         return Edit(path, content, self.before.snapshot.digests.get(path))
 
     def status(self, path: str) -> str:
-        draft = self.drafts.get(path)
-        return "published" if draft is None else "stale" if draft.is_stale(self.before.snapshot) else draft.status
+        if (draft := self.drafts.get(path)) is None:
+            return "published" if path in self.before.files else "new"
+        return "stale" if draft.is_stale(self.before.snapshot) else draft.status
 
     def together(self, path: str, among: Collection[str] | None = None) -> list[str]:
         """A file's draft with those that it stands or falls with: one names the other in a line that it changes."""

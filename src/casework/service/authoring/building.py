@@ -19,7 +19,7 @@ TURNS_SHOWN = 30
 @needs("view")
 async def find_builder(deployment: Deployment, acting: Acting) -> str | None:
     """The published agent that has the authoring tools. Of several, the one named `builder`."""
-    cards = (await deployment.store.current_release(acting.organization)).cards
+    cards = (await deployment.published(acting.organization)).cards
     found = [name for name, card in cards.items() if any(fnmatchcase(tool, "authoring.*") for tool in card.tools)]
     return "builder" if "builder" in found else next(iter(found), None)
 
@@ -51,5 +51,5 @@ async def thread(deployment: Deployment, acting: Acting, conversation: str) -> l
 
     if not (found := await store.db.read(read)):
         raise NotFound(f"{acting.user.name} has no such conversation.")
-    await looking.note(deployment, acting, found[-1]["run"])
+    await looking.note_all(deployment, acting, [(turn["run"], None) for turn in found])
     return found

@@ -7,13 +7,13 @@ import sqlalchemy as sa
 
 from casework.definitions.check import READY_MADE
 from casework.definitions.references import UNMET
-from casework.definitions.workflow import ApprovalStep, walk
 from casework.errors import Forbidden, UsageError
 from casework.service import project
 from casework.service.access import Acting, needs
 from casework.service.authoring import drafts, publishing
 from casework.service.authoring.bench import Bench, fields_of, key_of, kind_of
 from casework.service.deployment import Deployment
+from casework.service.identity.groups import named_in
 from casework.store.server_tables.identity import users
 from casework.values import JsonObject
 
@@ -42,14 +42,11 @@ def definitions(bench: Bench) -> list[JsonObject]:
 @needs("view")
 async def choices(deployment: Deployment, acting: Acting, bench: Bench) -> JsonObject:
     """The models, skills, knowledge, checks and reviewer groups that a definition can name."""
-    release = await deployment.store.current_release(acting.organization)
+    release = await deployment.published(acting.organization)
     query = sa.select(users.c.groups).filter_by(organization=acting.organization, disabled=False)
     held = await deployment.store.db.read(lambda connection: connection.scalars(query).all())
     groups = {group for own in held for group in own}
-    groups.update(rule.group for rule in release.policy.rules if rule.effect == "approval")
-    groups.update(part.approval for card in release.cards.values() for part in card.plan if part.approval)
-    steps = (step for workflow in release.workflows.values() for _, step in walk(workflow.steps))
-    groups.update(step.approval for step in steps if isinstance(step, ApprovalStep))
+    groups.update(group for group, _, approvers in named_in(release) if approvers)
 
     def described(kind: str, field: str) -> dict[str, str]:
         paths = (path for path in sorted(bench.files) if kind_of(path) == kind)
@@ -69,7 +66,7 @@ async def choices(deployment: Deployment, acting: Acting, bench: Bench) -> JsonO
 @needs("view")
 async def list_tools(deployment: Deployment, acting: Acting, *, connect: bool = True) -> list[JsonObject]:
     """The published toolsets' tools, with what each does. MCP servers are asked, except on behalf of a viewer."""
-    release = await deployment.store.current_release(acting.organization)
+    release = await deployment.published(acting.organization)
     equipment = await deployment.runtime.equipment(acting.organization, release, complete=False)
     found = await project.listings(equipment, connect=connect and acting.may("work"))
 

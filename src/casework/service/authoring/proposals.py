@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from casework.agents.toolbox import OPEN
 from casework.definitions.policy import Policy
 from casework.definitions.release import Release
 from casework.definitions.rewriting import rewrite, value_of
 from casework.errors import Conflict, DefinitionError, UsageError
-from casework.governance.policy import covers, standing
+from casework.governance.policy import covers
 from casework.service.access import Acting, needs
 from casework.service.authoring import drafts
 from casework.service.authoring.bench import Bench
 from casework.service.authoring.publishing import POLICY
 from casework.service.deployment import Deployment
+from casework.service.project import standing_of
 from casework.values import JsonObject
 
 MAX_ROWS = 100
@@ -56,8 +56,8 @@ def permissions(bench: Bench, holder: str, patterns: Sequence[str], tools: Seque
     named = [(p, tool) for p in patterns for tool in [t for t in known if fnmatchcase(t, p)] or [p]]
 
     def row(pattern: str, tool: str) -> JsonObject:
-        now, was = (standing(one, holder, tool, open=tool.partition(".")[0] in OPEN) for one in (drafted, published))
         about = {part: known.get(tool, {}).get(part, "") for part in ("effect", "description")}
+        now, was = (standing_of(one, holder, tool, reads=about["effect"] == "read") for one in (drafted, published))
         groups = list(dict.fromkeys(_approvers(drafted.policy, holder, tool)))
         ruled = {"ruling": now.ruling, "notes": now.notes, "groups": groups, "proposed": now != was}
         return {"pattern": pattern, "tool": tool, **about, **ruled}
@@ -86,7 +86,7 @@ def _switched(bench: Bench, holder: str, tool: str, group: str | None) -> bytes:
         )
     without = _written(bench, rules := [rule for rule in rules if rule not in asking])
     # An approval rule also permits. Taking a published one out must not leave the tool denied.
-    denied = standing(policy_of(without), holder, tool, open=tool.partition(".")[0] in OPEN).ruling != "allowed"
+    denied = standing_of(policy_of(without), holder, tool, reads=True).ruling != "allowed"
     return _written(bench, [*rules, allow]) if denied and any(rule in published for rule in asking) else without
 
 

@@ -121,11 +121,11 @@ def admins_among(paths: Iterable[str], *projects: Mapping[str, bytes]) -> list[s
 
 def unpinned(before: Mapping[str, bytes], release: Release) -> list[str]:
     """The checks that `release` would leave unpinned, less those that were so already and are unchanged."""
-    loose = [name for name in release.checks if release.lock.checks.get(name) != release.pin(name)]
+    loose = list(filter(release.is_unpinned, release.checks))
     if not (loose and before):
         return loose
     old = folder.release_of(before)
-    return [n for n in loose if not (n in old.checks and old.lock.checks.get(n) != old.pin(n) == release.pin(n))]
+    return [n for n in loose if not (old.is_unpinned(n) and old.pin(n) == release.pin(n))]
 
 
 def require_allowed(acting: Acting, candidate: Candidate) -> None:

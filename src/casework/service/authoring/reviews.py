@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from casework.definitions import folder
 from casework.definitions.references import warnings
 from casework.definitions.release import Release
+from casework.definitions.rewriting import dump
 from casework.definitions.toolset import AgentDefinition
 from casework.errors import Conflict, DefinitionError, Forbidden, NotFound, UsageError
 from casework.orchestration.intake import input_steps
@@ -107,7 +108,8 @@ async def try_out(
         scenario["workflow"] = {"name": name, "params": params or {}, "cases": cases, "input": source}
     else:
         raise UsageError(f"{path[:200]} is no agent or workflow, so it cannot be tried.")
-    candidate = replace(candidate, files=candidate.files | given | {f"scenarios/{key}.yaml": canonical(scenario)})
+    given[f"scenarios/{key}.yaml"] = dump(scenario).encode()
+    candidate = replace(candidate, files=candidate.files | given)
     [result] = await _trial(deployment, acting, candidate, [key], Manner(shown=True))
     return {part: result[part] for part in ("released", "failures", "usd", "tokens", "seconds")}
 
@@ -175,7 +177,7 @@ async def publish(
                 "These drafts, or what they would change, are not what that review showed. Review them again."
             )
         if pins and not (pin and acting.may("admin")):
-            raise Forbidden(f"The check {listed(pins)} is changed, so an admin must publish this, with --pin.")
+            raise Forbidden(f"The check {listed(pins)} is changed, so an admin must publish this and pin it (--pin).")
         publishing.require_allowed(acting, candidate)
         passed = await require_passing(deployment, acting, candidate)
 

@@ -116,9 +116,7 @@ async def list_automations(
     if not (1 <= limit <= MAX_PAGE and offset >= 0):
         raise UsageError(f"`limit` is from 1 to {MAX_PAGE}, and `offset` is 0 or more.")
     store, organization = deployment.store, acting.organization
-    if await store.current_digest(organization) is None:
-        return []
-    release = await store.current_release(organization)
+    release = await deployment.published(organization)
     defined: list[tuple[Activity, Automation | Channel | str]] = [
         *((Activity(store, organization, "automation", name), one) for name, one in release.automations.items()),
         *((Activity(store, organization, "channel", name), one) for name, one in release.channels.items()),

@@ -15,7 +15,7 @@ from casework.definitions.folder import read_scenarios, release_of
 from casework.definitions.references import warnings
 from casework.definitions.release import Release
 from casework.definitions.settings import Settings
-from casework.definitions.setup import Setup
+from casework.definitions.setup import Setup, variable_of
 from casework.definitions.toolset import McpDefinition
 from casework.errors import Conflict, DefinitionError, NotFound, UsageError, unknown
 from casework.service.authoring.comparing import Comparison
@@ -55,10 +55,6 @@ class Proposal:
             raise Conflict("The project or the bundle has changed since the plan was shown, so nothing was done.")
 
 
-def variable(name: str) -> str:
-    return f"CASEWORK_SETUP_{name.upper()}"
-
-
 def exported(files: Mapping[str, bytes], env: Mapping[str, str]) -> tuple[bytes, JsonObject]:
     release = release_of(files)
     if found := secrets_in(release, files, env):
@@ -85,16 +81,16 @@ def propose_install(home: Home, env: Mapping[str, str], request: Request) -> Pro
     declared = {n: value for n, value in plan.after.settings.setup.items() if n in bundle.release.settings.setup}
     for name in request.values.keys() - declared.keys():
         raise UsageError(f"The bundle has {unknown('setup value', name, declared)}")
-    for name in (name for name, value in request.values.items() if not value and env.get(variable(name))):
-        raise UsageError(f"An install does not empty a value. Remove {variable(name)} where it is set.")
-    variables = {variable(name): value for name, value in request.values.items() if value}
+    for name in (name for name, value in request.values.items() if not value and env.get(variable_of(name))):
+        raise UsageError(f"An install does not empty a value. Remove {variable_of(name)} where it is set.")
+    variables = {variable_of(name): value for name, value in request.values.items() if value}
     if any("\0" in value or value != value.encode(errors="replace").decode() for value in variables.values()):
         raise UsageError("A setup value must be text.")
     Setup.read(Settings().model_copy(update={"setup": declared}), variables, complete=False)
 
     def state(name: str) -> str:
-        if variable(name) in variables or env.get(variable(name)):
-            return "given" if variable(name) in variables else "set"
+        if variable_of(name) in variables or env.get(variable_of(name)):
+            return "given" if variable_of(name) in variables else "set"
         return "default" if declared[name].default is not None else "missing" if declared[name].required else "optional"
 
     earlier = home.installed.get(plan.name)
@@ -121,7 +117,7 @@ def propose_removal(home: Home, name: str, consent: Consent) -> Proposal:
         raise NotFound(f"This project has {unknown('bundle', name, home.installed)}")
     plan = plan_removal(home, name, consent)
     for gone in sorted(plan.before.settings.setup.keys() - plan.after.settings.setup.keys()):
-        plan.notes.append(f"If {variable(gone)} is set, it stays set, though nothing uses it now.")
+        plan.notes.append(f"If {variable_of(gone)} is set, it stays set, though nothing uses it now.")
     return Proposal(plan, _report(plan, "remove") | {"origin": home.installed[name].origin})
 
 

@@ -90,8 +90,7 @@ async def own_names(deployment: Deployment, acting: Acting) -> dict[str, list[st
     """The organization's groups, models and users, which can take the place of those that a bundle names."""
     store, organization = deployment.store, acting.organization
     known = await store.db.read(partial(_known, organization))
-    published = await store.current_digest(organization)
-    known["model"] = {*(await store.current_release(organization)).settings.models} if published else set()
+    known["model"] = set((await deployment.published(organization)).settings.models)
     return {kind: sorted(names) for kind, names in known.items()}
 
 
@@ -117,14 +116,14 @@ async def _carry_out(
     plan = proposal.plan
     absent = await store.db.read(partial(_absent, organization, proposal))
     report: JsonObject = {**proposal.report, "notes": proposal.report["notes"] + absent}
+    source = report["origin"] if report["origin"].startswith(catalogue.PREFIX) else "FILE"
+    remedy = f"`casework bundle install-code {source}`"
     try:
-        await store.db.read(partial(operator_code.require_installed, release=plan.after))
+        await store.db.read(partial(operator_code.require_installed, release=plan.after, remedy=remedy))
     except Forbidden as error:
-        source = report["origin"] if report["origin"].startswith(catalogue.PREFIX) else "FILE"
-        refusal = f"{error} For a bundle: `casework bundle install-code {source}`."
         if not plan_only:
-            raise Forbidden(refusal) from None
-        report["problems"] = [*plan.problems, refusal]
+            raise
+        report["problems"] = [*plan.problems, str(error)]
     if plan_only:
         return report
     proposal.require_ready(seen)
@@ -157,7 +156,7 @@ def _absent(organization: str, proposal: Proposal, connection: sa.Connection) ->
     known = _known(organization, connection)
     lacks = {"user": "There is no user '{}', so nothing can act as them.", "group": "Nobody is in the group '{}'."}
     return [
-        f"{lacks[kind].format(ours)} Add one, or give --{kind} {theirs}=NAME."
+        f"{lacks[kind].format(ours)} Add one, or name another in its place (--{kind} {theirs}=NAME)."
         for kind, names in proposal.plan.names.items()
         for theirs, ours in names.items()
         if kind in known and ours not in known[kind]

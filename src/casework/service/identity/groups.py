@@ -26,16 +26,16 @@ async def list_groups(deployment: Deployment, acting: Acting) -> list[JsonObject
         for name in user.groups:
             groups[name]["members"].append(user.name)
             groups[name]["deciders"] += [user.name] * any(role in HOLDERS["decide"] for role in user.roles)
-    if await store.current_digest(organization):
-        for name, path, need in _named(await store.current_release(organization)):
-            group = groups[name]
-            group |= {"files": sorted({*group["files"], path}), "need": max(group["need"], need)}
+    for name, path, need in named_in(await deployment.published(organization)):
+        group = groups[name]
+        group |= {"files": sorted({*group["files"], path}), "need": max(group["need"], need)}
     return [
         {"name": name, **each, "short": len(each["deciders"]) < each["need"]} for name, each in sorted(groups.items())
     ]
 
 
-def _named(release: Release) -> Iterator[tuple[str, str, int]]:
+def named_in(release: Release) -> Iterator[tuple[str, str, int]]:
+    """A group, the file that names it, and how many of its people must approve there."""
     for rule in release.policy.rules:
         if isinstance(rule, ApprovalRule):
             yield rule.group, "policy.yaml", rule.approvers

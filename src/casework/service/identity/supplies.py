@@ -1,7 +1,7 @@
 """The values that the published definitions read from an organization's secrets, and which of them are there."""
 
-from casework.definitions.settings import Settings, SetupValue
-from casework.definitions.setup import Setup
+from casework.definitions.settings import SetupValue
+from casework.definitions.setup import Setup, variable_of
 from casework.errors import SetupError, UsageError
 from casework.models.providers import variables_of
 from casework.service.access import Acting, needs
@@ -13,7 +13,7 @@ from casework.values import JsonObject
 @needs("admin")
 async def list_supplies(deployment: Deployment, acting: Acting) -> list[JsonObject]:
     """Each `setup` value, each variable that a model reads, and every other secret that is set. Never a value."""
-    settings = await _settings(deployment, acting)
+    settings = (await deployment.published(acting.organization)).settings
     listed = await secrets.list_secrets(deployment, acting, secrets.MAX_SECRETS)
     stored = {each["name"]: each["updated_at"] for each in listed}
     found: dict[str, JsonObject] = {}
@@ -24,7 +24,7 @@ async def list_supplies(deployment: Deployment, acting: Acting) -> list[JsonObje
         return own | declared.model_dump(mode="json") | {"state": "set" if variable in stored else lacking}
 
     for name, declared in settings.setup.items():
-        found[_variable(name)] = entry(_variable(name), "setup", declared) | {"label": declared.label or name}
+        found[variable_of(name)] = entry(variable_of(name), "setup", declared) | {"label": declared.label or name}
     for alias, model in settings.models.items():
         for variable, required in variables_of(model, stored).items():
             if required or variable in stored:
@@ -38,20 +38,10 @@ async def list_supplies(deployment: Deployment, acting: Acting) -> list[JsonObje
 @needs("admin")
 async def supply(deployment: Deployment, acting: Acting, variable: str, value: str) -> JsonObject:
     """`set_secret`, for a value that fits what is declared. One that did not would stop every run."""
-    settings = await _settings(deployment, acting)
-    own = {name: declared for name, declared in settings.setup.items() if _variable(name) == variable}
+    settings = (await deployment.published(acting.organization)).settings
+    own = {name: declared for name, declared in settings.setup.items() if variable_of(name) == variable}
     try:
         Setup.read(settings.model_copy(update={"setup": own}), {variable: value}, complete=False)
     except SetupError as error:
         raise UsageError(str(error)) from None
     return await secrets.set_secret(deployment, acting, variable, value)
-
-
-def _variable(name: str) -> str:
-    return f"CASEWORK_SETUP_{name.upper()}"
-
-
-async def _settings(deployment: Deployment, acting: Acting) -> Settings:
-    if await deployment.store.current_digest(acting.organization) is None:
-        return Settings()
-    return (await deployment.store.current_release(acting.organization)).settings

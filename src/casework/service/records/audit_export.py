@@ -29,7 +29,7 @@ from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.service.finding import cases_of, find_case, find_run
+from casework.service.finding import cases_of, find_work
 from casework.service.records.backup import written_whole
 from casework.service.timeline import timeline
 from casework.service.views import timestamp
@@ -85,7 +85,7 @@ async def export(deployment: Deployment, acting: Acting, run: str, case: str | N
     store, organization = deployment.store, acting.organization
 
     def gather(connection: sa.Connection) -> list[_Part]:
-        row = find_run(connection, acting, run) if case is None else find_case(connection, store, acting, run, case)
+        row = find_work(connection, store, acting, run, case)
         return list(_parts(connection, store, row, cases=case is not None))
 
     def note(connection: sa.Connection) -> chain.Head:

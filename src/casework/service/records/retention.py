@@ -12,7 +12,7 @@ from casework.errors import Conflict, SetupError, Tampered, UsageError
 from casework.orchestration.scheduler import ENDED
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.service.finding import find_case, find_run
+from casework.service.finding import find_work
 from casework.service.views import timestamp
 from casework.store import audit, chain, tables
 from casework.store.database import lock
@@ -27,10 +27,6 @@ from casework.values import JsonObject, plain
 ABANDONED_SECONDS = 86400
 IDS_AT_ONCE = 5000
 MAX_REFERENCE = 200
-
-
-def _find(connection: sa.Connection, store: Store, acting: Acting, run: str, case: str | None) -> Row:
-    return find_run(connection, acting, run) if case is None else find_case(connection, store, acting, run, case)
 
 
 def _named(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
@@ -58,7 +54,7 @@ async def hold(
 
     def work(connection: sa.Connection) -> JsonObject:
         lock(connection, acting.organization)
-        row = _find(connection, store, acting, run, case)
+        row = find_work(connection, store, acting, run, case)
         if row.key is None:
             raise Purged(f"This {row.kind} was purged, so there is nothing to hold.")
         if not (held or row.held):
@@ -117,7 +113,7 @@ class _Reach:
         return None
 
     def named(self, acting: Acting, run: str, case: str | None) -> _Plan:
-        rows = self.of(_find(self._connection, self._store, acting, run, case))
+        rows = self.of(find_work(self._connection, self._store, acting, run, case))
         if refusal := self.refusal(rows.values()):
             raise Conflict(f"Nothing was purged: {refusal}")
         return _Plan(rows)
