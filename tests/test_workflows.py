@@ -281,3 +281,12 @@ def test_what_a_model_says_stays_text_on_the_terminal(desk, project):
         shown = project.text(*command).out
         assert ("[bold red]Paid[/]" in shown, "\x1b" in shown) == (True, False)
     assert json.loads(project("runs", "show", "last").out)["status"] == "completed"
+
+
+def test_a_long_summary_is_shortened_for_a_person_and_whole_in_json(desk):
+    desk.model.on("clerk", said := "A long finding. " * 100 + "The end.")
+
+    shown = desk.project.text("run", "batch", "--input", "packets").out
+
+    assert ("A long finding." in shown, "The end." in shown) == (True, False)
+    assert desk.project("runs", "show", "last")["cases"][0]["steps"]["work"]["summary"] == said

@@ -27,7 +27,7 @@ def carry(invocation: Invocation, start: Callable[[Place], Awaitable[str]], *, e
         async with invocation.place(publish=True, even_if_invalid=even_if_invalid) as place:
             run = await start(place)
             await carry_on(invocation, place, [run])
-            return await invocation.call(place, show_run, run)
+            return await invocation.call(place, show_run, run, brief=not invocation.json)
 
     shown = invocation.wait(work())
     invocation.show(shown, lambda value: reports.run(value, invocation.command))
@@ -103,9 +103,8 @@ def show(
     from casework.service import views
 
     invocation = Invocation.of(context)
-    invocation.show(
-        invocation.use(views.show_run, run), lambda value: reports.run(value, invocation.command, every_case=every_case)
-    )
+    shown = invocation.use(views.show_run, run, brief=not invocation.json)
+    invocation.show(shown, lambda value: reports.run(value, invocation.command, every_case=every_case))
 
 
 @app.command()

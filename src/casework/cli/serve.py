@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -36,8 +37,10 @@ def serve(
     public = (invocation.env.get("CASEWORK_PUBLIC_URL") or url).rstrip("/")
     invocation.env["CASEWORK_PUBLIC_URL"] = public
 
-    def announce(shown: dict[str, str | None]) -> None:
+    def announce(shown: dict[str, str | None], unread: bool) -> None:
         print(f"Casework is serving at {url}")
+        if unread:
+            print("The organization has users, so this folder was not read. `casework push` publishes it.")
         if shown["admin_link"]:
             print(f"To create the first admin, open this link. It works once:\n  {shown['admin_link']}")
 
@@ -45,12 +48,12 @@ def serve(
         with stop_requests() as stop:
             async with (Workerless if no_worker else Deployment).open(invocation.folder, invocation.env) as deployment:
                 application = create_app(deployment)
-                await hosting.prepare(deployment, invocation.acting)
+                unread = await hosting.prepare(deployment, invocation.acting)
                 token = await signin.first_admin_token(deployment)
                 async with serving(application, listener):
                     link = token and public + members.invitation_path(token)
                     with redirect_stdout(screen):
-                        invocation.show({"url": url, "admin_link": link}, announce)
+                        invocation.show({"url": url, "admin_link": link}, partial(announce, unread=unread))
                     screen.flush()
                     await stop.wait()
 

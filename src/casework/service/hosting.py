@@ -11,14 +11,16 @@ from casework.store.tables import organizations
 
 
 @needs("operate")
-async def prepare(deployment: Deployment, acting: Acting) -> None:
-    """Until the organization has a user, it starts from the project folder, if there is one."""
+async def prepare(deployment: Deployment, acting: Acting) -> bool:
+    """Until the organization has a user, it starts from the project folder. Gives whether one was left unread."""
     await require_organization(deployment, acting)
     _ = deployment.runtime.hosts  # a malformed allow-list stops the start, and not the first run
     served = await deployment.store.db.read(partial(members.is_served, organization=acting.organization))
-    if not served and (deployment.folder / "casework.yaml").exists():
+    has_folder = (deployment.folder / "casework.yaml").exists()
+    if has_folder and not served:
         await syncing.push_folder(deployment, acting)
     await deployment.scheduler(standing=True)
+    return has_folder and served
 
 
 @needs("operate")

@@ -18,6 +18,8 @@ from casework.store.store import Row, Store
 from casework.store.tables import charges, streams
 from casework.values import JsonObject
 
+BRIEF = 200
+
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
@@ -49,10 +51,10 @@ async def list_runs(
 
 
 @needs("view")
-async def show_run(deployment: Deployment, acting: Acting, run: str) -> JsonObject:
-    """A run with its steps and all its cases."""
+async def show_run(deployment: Deployment, acting: Acting, run: str, *, brief: bool = False) -> JsonObject:
+    """A run with its steps and all its cases. With `brief`, a case's steps have no output and a shortened summary."""
     store, run = deployment.store, await looking.note(deployment, acting, run)
-    return await store.db.read(lambda connection: _run(connection, store, find_run(connection, acting, run)))
+    return await store.db.read(lambda connection: _run(connection, store, find_run(connection, acting, run), brief))
 
 
 @needs("view")
@@ -72,7 +74,7 @@ async def list_cases(
     return await store.db.read(read)
 
 
-def _run(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
+def _run(connection: sa.Connection, store: Store, row: Row, brief: bool) -> JsonObject:
     halt, summary = halted(connection, row.root), summaries.unseal(connection, store, row)
     shown, opened = heading(row, halt), None
     if row.key is not None:
@@ -86,6 +88,8 @@ def _run(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
     query = streams.select().where(cases_of(row.id)).order_by(streams.c.created_at, streams.c.position)
     for case in connection.execute(query):
         cases.append(summaries.case_of(connection, store, case, halt) | spent.get(case.id, NO_COST))
+        for step in cases[-1]["steps"].values() if brief else ():
+            step.update(output={}, summary=step["summary"] and step["summary"][:BRIEF])
         by_fanout[case.fanout].append((case.position, cases[-1]))
     known = {fanout: [case for _, case in sorted(own, key=itemgetter(0))] for fanout, own in by_fanout.items()}
     shown |= {
