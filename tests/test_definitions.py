@@ -1,4 +1,10 @@
+import gc
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+
+from casework.definitions.folder import release_of
 
 STEP = "steps:\n  - id: one\n"
 
@@ -269,3 +275,20 @@ def test_a_command_imports_a_tool_module_once(desk, project):
     desk.steps({"id": "look", "tool": "office.lookup", "args": {"packet": "37"}})
 
     assert (desk.run()["status"], len(desk.calls("imported"))) == ("completed", 1)
+
+
+def test_projects_are_read_side_by_side_while_the_collector_runs():
+    files = {"casework.yaml": b"models: {default: {python: 'a.py:reply'}}", "a.py": b"x = [[1, [2, 3]]]\n" * 40}
+    thresholds = gc.get_threshold()
+
+    def read(depth):
+        return read(depth - 1) if depth else release_of(files).digest
+
+    gc.callbacks.append(let_others_run := lambda *_: time.sleep(0))
+    gc.set_threshold(50, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert len(set(pool.map(read, range(16)))) == 1
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(let_others_run)

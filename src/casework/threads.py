@@ -1,5 +1,6 @@
-"""Calling users' functions, which may be sync, may block and may never return."""
+"""What needs care on threads: users' functions, which may block or never return, and Python's own parser."""
 
+import ast
 import asyncio
 import inspect
 import threading
@@ -39,3 +40,12 @@ async def call_user_function(function: Callable[..., Any], /, *args: Any, **kwar
     if failure is not None:
         raise failure
     return await result if inspect.isawaitable(result) else result
+
+
+_PARSING = threading.RLock()
+
+
+def parse_python(source: str | bytes) -> ast.Module:
+    """One at a time: in some releases of Python 3.11, two threads inside `ast.parse` share a counter, and one fails."""
+    with _PARSING:
+        return ast.parse(source)

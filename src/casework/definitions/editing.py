@@ -21,6 +21,7 @@ from casework.definitions.scenario import Scenario
 from casework.definitions.settings import Settings
 from casework.definitions.toolset import ToolsetDefinition
 from casework.definitions.workflow import Workflow
+from casework.threads import parse_python
 from casework.values import JsonObject
 
 FILES: dict[str, tuple[str, Any]] = {
@@ -62,7 +63,7 @@ def field_words(declaring: type) -> dict[str, str]:
     """The string below each field. Pydantic can read these itself, but would at every start."""
     found = {}
     for kind in reversed([kind for kind in declaring.__mro__ if kind.__module__.startswith("casework.")]):
-        [declared] = ast.parse(inspect.getsource(kind)).body
+        [declared] = parse_python(inspect.getsource(kind)).body
         for pair in pairwise(ast.iter_child_nodes(declared)):
             match pair:
                 case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(words))):

@@ -13,6 +13,7 @@ from casework.definitions.scenario import Scenario
 from casework.definitions.source import Route, Source, decode, parse_yaml
 from casework.definitions.trees import Disk, Memory, Tree, is_hidden
 from casework.errors import DefinitionError, UsageError
+from casework.threads import parse_python
 
 MAX_FILES = 20_000
 MAX_BYTES = 200 * 1024 * 1024
@@ -217,7 +218,7 @@ def _needs(path: str, data: bytes) -> list[str]:
 
 def _imports(source: bytes) -> Iterator[str]:
     try:
-        tree = ast.parse(source)
+        tree = parse_python(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return  # it cannot run either, and validation says why
     for node in ast.walk(tree):

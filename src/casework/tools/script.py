@@ -15,6 +15,7 @@ from typing import Any
 import pydantic_monty as monty
 
 from casework.errors import CaseworkError, DefinitionError
+from casework.threads import parse_python
 from casework.values import MAX_DEPTH, Json, too_deep
 
 MEMORY_BYTES = 256 * 1024 * 1024
@@ -112,7 +113,7 @@ def check_syntax(source: str, function: str, name: str) -> None:
     """Refuse a script that could never be called. Of the script's own code, only its imports are run."""
     source = _clean(source)
     try:
-        tree = ast.parse(source)
+        tree = parse_python(source)
         compile(tree, name, "exec", dont_inherit=True)
     except SyntaxError as error:
         raise DefinitionError(f"{name}:{error.lineno or 1}: {error.msg}.") from None
