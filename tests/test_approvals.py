@@ -1,5 +1,8 @@
+import asyncio
+
 import pytest
 
+from casework.orchestration.worker import Worker
 from casework.testing import call, handoff
 from support.clocks import AN_HOUR
 from support.desk import ALLOW, ASK_FIRST, finished
@@ -58,6 +61,20 @@ def test_an_expired_approval_cannot_be_given_and_its_call_is_never_sent(gated, p
     assert (late.code, "expired" in late.err) == (1, True)
     assert project("runs", "resume", run["id"])["status"] == "completed"
     assert (gated.sent, gated.last_results()[0]["outcome"]) == ([], "expired")
+
+
+def test_a_command_waits_for_an_expiry_that_is_due_however_late_the_sweeper_is(gated, project, clock, monkeypatch):
+    project.policy(ALLOW, ASK_FIRST | {"expires": "1h"})
+    run, wake_due = gated.run(), Worker._wake_due
+    clock.advance(AN_HOUR)
+
+    async def late(self):
+        await asyncio.sleep(0.5)
+        await wake_due(self)
+
+    monkeypatch.setattr(Worker, "_wake_due", late)
+
+    assert project("runs", "resume", run["id"])["status"] == "completed"
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1)])

@@ -90,15 +90,20 @@ async def _probes(
         own.c.halted,
         of_root.where(streams.c.status.in_(WORKING)).exists().label("working"),
         of_root.where(streams.c.status == "queued").exists().label("queued"),
+        # By `wake_at` alone, since SQLite would otherwise choose the index that reads every case of the run.
+        sa.select(sa.func.count().filter(streams.c.root == root))
+        .where(streams.c.wake_at <= sa.bindparam("now"))
+        .scalar_subquery()
+        .label("due"),
         # A later turn of its conversation follows up on the same child.
         (turns.filter_by(status="running").exists() if found.conversation else sa.false()).label("followed"),
     ).where(own.c.id == root)
 
     def busy(connection: sa.Connection) -> bool:
-        now = connection.execute(standing).one()
+        now = connection.execute(standing, {"now": time.time()}).one()
         if not children and now.status != "cancelled":  # a cancelled run has stopped only when its cases have
-            return now.status in WORKING
-        return bool(now.working or now.followed or (now.queued and not now.halted))
+            return now.status in WORKING or (now.status == "paused" and bool(now.due))
+        return bool(now.working or now.due or now.followed or (now.queued and not now.halted))
 
     def progress(connection: sa.Connection) -> Progress:
         of_kind = streams.c.kind, streams.c.status
