@@ -5,6 +5,7 @@ import random
 import signal
 import threading
 from collections import Counter
+from functools import partial
 
 import psycopg
 import pytest
@@ -45,6 +46,25 @@ async def commit_or_stop(journal, *arguments):
 
 if os.environ.pop("FAULTY", None):  # once, though the module is loaded to validate it and again to run
     Journal._commit = commit_or_stop
+"""
+
+FREEZE_AMID_A_BATCH_OF_STATEMENTS = """
+import os
+import signal
+import threading
+
+from casework.orchestration.scheduler import Scheduler
+
+
+def lock_and_freeze(self, connection, parkings):
+    raw = connection.connection.driver_connection
+    with raw.pipeline():  # as the driver sends a statement that has many rows
+        raw.execute("SELECT 1 FROM casework_organizations FOR UPDATE").fetchall()
+        signal.pthread_kill(threading.get_ident(), signal.SIGSTOP)
+
+
+if os.environ.get("FAULTY"):
+    Scheduler.park = lock_and_freeze
 """
 
 FREEZE_ONCE_AN_INTENT_IS_COMMITTED = """
@@ -221,6 +241,22 @@ def test_a_frozen_worker_that_wakes_records_nothing_and_starts_no_effect(on_post
     assert "another worker has taken over" in frozen.said
     assert office.sql("SELECT count(*) FROM casework_entries") == entries
     assert office.sent == ["2"]
+
+
+@pytest.mark.parametrize("next_command", [("runs", "resume", "last"), ("worker",)])
+def test_a_worker_that_freezes_amid_a_batch_of_statements_loses_its_locks(on_postgres, office, project, next_command):
+    project.write("tools/office.py", TOOLS + FREEZE_AMID_A_BATCH_OF_STATEMENTS)
+    office.script = [[("office__lookup", {})], "Done."]
+    frozen = office.spawn(*RUN, FAULTY="1")
+    wait_for(lambda: frozen.frozen)
+    sessions = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query = :query"
+    holding = partial(office.sql, sessions, query="SELECT 1 FROM casework_organizations FOR UPDATE")
+    assert holding()
+    project.env["CASEWORK_LEASE_SECONDS"] = "1"
+
+    with office.only_watching():
+        office.spawn(*next_command)
+        assert wait_for(lambda: not holding())
 
 
 def test_legs_of_a_worker_whose_lease_is_already_gone_are_recovered(office, project):

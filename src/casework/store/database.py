@@ -1,6 +1,7 @@
 """Transactions on SQLite or Postgres. Work is a plain function of a connection, run on a plain thread."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import queue
@@ -28,6 +29,15 @@ log = logging.getLogger(__name__)
 POSTGRES_CONNECTIONS = 8
 ROWS_AT_ONCE = 500
 PATIENCE_SECONDS = 60  # for a database that is locked or restarting
+LOCK_TIMED_OUT = "55P03"
+
+# Postgres times a transaction's idleness only between statements, not while it waits for the rest of one or of a batch.
+_END_FROZEN = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE (datname, usename, application_name) = (current_database(), session_user, current_setting('application_name'))
+        AND backend_xid IS NOT NULL AND wait_event_type = 'Client'
+        AND state_change < clock_timestamp() - make_interval(secs => :seconds)
+""")
 
 
 class UnsureCommit(StoreError):
@@ -62,6 +72,7 @@ class Database:
                 hide_parameters=True,
                 connect_args={
                     "options": f"{self.url.query.get('options', '')} {options}",
+                    "fallback_application_name": "casework",
                     "connect_timeout": 10,
                     "tcp_user_timeout": PATIENCE_SECONDS * 1000,
                 },
@@ -110,6 +121,12 @@ class Database:
     def submit(self, work: Work[T]) -> Future[T]:
         return self._writer.submit(work) if self._writer else self._threads.submit(self._transact, work)
 
+    def end_frozen(self) -> None:
+        """End the sessions in which a Casework process that is frozen or cut off holds locks. Blocks."""
+        if not self.is_sqlite:
+            with contextlib.suppress(sa.exc.SQLAlchemyError), self.engine.connect() as connection:  # it is asked again
+                connection.execute(_END_FROZEN, {"seconds": self._idle_seconds})
+
     def close(self) -> None:
         if self._writer:
             self._writer.close()
@@ -143,13 +160,19 @@ class Database:
                     raise explain(error) from None
                 if committing:  # it may have gone through, so only the caller can tell what to do about it
                     raise UnsureCommit(str(explain(error))) from None
+                if _state(error) == LOCK_TIMED_OUT:
+                    self.end_frozen()
                 time.sleep(0.2)
+
+
+def _state(error: Exception) -> str | None:
+    return getattr(getattr(error, "orig", None), "sqlstate", None)
 
 
 def _passes(error: Exception) -> bool:
     """A lost connection, a transaction that idled, a deadlock, a wait for a lock, or a restart."""
-    if state := getattr(getattr(error, "orig", None), "sqlstate", None):
-        return bool(state.startswith(("08", "25", "40", "55P03", "57")))
+    if state := _state(error):
+        return state.startswith(("08", "25", "40", LOCK_TIMED_OUT, "57"))
     return isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
 
 
