@@ -25,23 +25,28 @@ import os
 from casework.store.journal import Journal
 
 commit = Journal._commit
+never = asyncio.Event()  # kept, or the collector could end a task that waits for it, and its case would go on
 
 
-async def stop_at(journal, point):
-    if journal.state.opened.case and journal.state.opened.case.id == point:
-        state = (await Journal.load(journal.store, journal.stream.id)).state
+async def stop_at(journal, side):
+    point = journal.state.opened.case and journal.state.opened.case.id
+    if point not in (f"{side}-{journal.commits}", f"{side}-sending"):
+        return
+    state = (await Journal.load(journal.store, journal.stream.id)).state
+    sending = any(call.step == "receipt" and call.intent and not call.receipt for call in state.calls.values())
+    if sending or not point.endswith("sending"):
         calls = [call.receipt for call in state.calls.values() if call.receipt]
         committed = [[r.tool.removeprefix("office."), r.args["document"]] for r in calls if "document" in r.args]
         turns = sum(len(step.turns) for step in state.steps.values())
         await asyncio.to_thread(tell, "stopped", point, committed=committed, turns=turns)
-        await asyncio.Event().wait()
+        await never.wait()
 
 
 async def commit_or_stop(journal, *arguments):
     journal.commits = getattr(journal, "commits", 0) + 1
-    await stop_at(journal, f"before-{journal.commits}")
+    await stop_at(journal, "before")
     await commit(journal, *arguments)
-    await stop_at(journal, f"after-{journal.commits}")
+    await stop_at(journal, "after")
 
 
 if os.environ.pop("FAULTY", None):  # once, though the module is loaded to validate it and again to run
@@ -127,7 +132,8 @@ def test_a_case_killed_at_any_append_ends_the_same_and_repeats_nothing(either_da
     office.script = [calls[:cut], calls[cut:], "Asked."]
     project.write("tools/office.py", TOOLS + STOP_AT_EACH_APPEND)
     project.agent("clerk", tools=["office.*", "files.*"])
-    points = [f"{side}-{number}" for number in range(1, 25) for side in ("before", "after")]
+    # Which appends share a commit differs from case to case, so no number is sure to fall on either side of a write.
+    points = [f"{side}-{commit}" for commit in ("sending", *range(1, 25)) for side in ("before", "after")]
     receipt = {"id": "receipt", "tool": "office.send", "args": {"document": "receipt"}}
     office.batch(points, WORK, receipt, concurrency=len(points), outcome="steps.work.summary")
 
@@ -145,7 +151,7 @@ def test_a_case_killed_at_any_append_ends_the_same_and_repeats_nothing(either_da
     assert project("runs", "resume", "last").code == 3
     unknown = {(e["case"], e["args"]["document"]) for e in project("effects", "list").json}
     arrived = {(call["case"], call["document"]) for call in office.calls("send")}
-    assert unknown & arrived and unknown - arrived, "writes that did and did not happen must both be unknown"
+    assert ("before-sending", "receipt") in unknown & arrived and ("after-sending", "receipt") in unknown - arrived
     office.resolve_truthfully()
 
     run = project("runs", "show", "last")
@@ -275,7 +281,7 @@ def test_work_orphaned_for_too_long_fails_until_a_person_retries_it(office, proj
     office.batch(2, concurrency=1)
     office.hold(lambda call: call["case"] == "2")
     process = office.spawn(*RUN)
-    wait_for(lambda: office.held)
+    wait_for(lambda: office.held and office.sql("SELECT 1 FROM casework_streams WHERE status = 'waiting'"))  # the run
     process.crash()
     office.release()
     project.env["CASEWORK_ORPHAN_SECONDS"] = "0.001"
