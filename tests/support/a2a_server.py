@@ -78,7 +78,8 @@ class A2aServer(AgentExecutor):
             *create_jsonrpc_routes(handler, "/agent", enable_v0_3_compat=self._version == "0.3"),
             *create_rest_routes(handler, path_prefix="/agent"),
         ]
-        self._server = uvicorn.Server(uvicorn.Config(Starlette(routes=routes), log_config=None, access_log=False))
+        config = uvicorn.Config(Starlette(routes=routes), log_config=None, access_log=False, timeout_keep_alive=3600)
+        self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
         while not self._server.started:

@@ -218,7 +218,7 @@ def _serve(folder, transport, descriptor=None):
             await (PlainTextResponse("No.", status) if status else inner)(scope, receive, send)
 
         listener = socket.socket(fileno=int(descriptor))
-        await uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listener])
+        await uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_keep_alive=3600)).serve([listener])
 
     async def main():
         async with anyio.create_task_group() as tasks:

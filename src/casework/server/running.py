@@ -13,6 +13,8 @@ from casework.errors import CaseworkError, UsageError
 
 GRACE_SECONDS = 20
 """How long requests in flight may take once the server is told to stop."""
+IDLE_SECONDS = 120
+"""Longer than clients and proxies keep an idle connection, or one would be closed just as a request is sent on it."""
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -49,6 +51,7 @@ async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[None]:
         server_header=False,
         ws="none",
         lifespan="off",  # entered here, so that an error in it reaches the operator as it was raised
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
     server = _Server(config)
