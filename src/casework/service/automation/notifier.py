@@ -55,7 +55,7 @@ async def send(url: str, title: str, body: str, hosts: str | None) -> None:
     )
     try:
         async with asyncio.timeout(SEND_SECONDS):
-            said, _ = await process.communicate(json.dumps([url, title, body, hosts]).encode())
+            said, _ = await process.communicate(json.dumps([url, title, body, hosts, SEND_SECONDS]).encode())
     except TimeoutError:
         raise CaseworkError(f"The service did not answer in {SEND_SECONDS} seconds.") from None
     finally:
@@ -92,7 +92,7 @@ def _confine(hosts: AllowedHosts, refusals: list[str]) -> None:
 def _main() -> str | None:
     from apprise import Apprise, AppriseAsset
 
-    url, title, body, hosts = json.load(sys.stdin)
+    url, title, body, hosts, seconds = json.load(sys.stdin)
     refusals: list[str] = []
     if hosts is not None:
         _confine(AllowedHosts.parse(hosts), refusals)
@@ -102,6 +102,8 @@ def _main() -> str | None:
     service = Apprise.instantiate(url, asset=asset)
     if service is None:
         return "Apprise cannot read this URL. Compare it with the form in Apprise's documentation."
+    # Apprise would give up after 4 seconds, and a message that a slow service took would be sent again.
+    service.socket_read_timeout = seconds
     if not service.notify(title=title, body=body, body_format="text"):
         return refusals[0] if refusals else "The service could not be reached, or it refused the message."
     return None
