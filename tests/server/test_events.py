@@ -1,10 +1,13 @@
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from casework.service import cases, inbox
+from casework.service.events import read
 from casework.service.identity import members
 from casework.testing import call
+from support.clocks import eventually, until
 from support.desk import ALLOW, ASK_FIRST
 from support.served import Served, gate, settled, start
 
@@ -75,16 +78,27 @@ def test_no_event_holds_a_draft(desk, project):
         assert DRAFT in http.post(f"/api/v1/runs/{run}/reveal").text
 
 
-def test_a_stream_stops_when_its_key_is_revoked(desk):
+def test_a_stream_stops_when_its_key_is_revoked_even_in_the_middle_of_a_read(desk, monkeypatch):
+    reading, go_on = threading.Event(), threading.Event()
+
+    async def held(*arguments):
+        reading.set()
+        await until(go_on.is_set)
+        return await read(*arguments)
+
     with Served(gate(desk).project) as server:
         http, viewer = server.http("reviewer"), server.http("viewer")
         run = settled(http, start(http, "1").json()["run"])
         events = follow(viewer, run)
         next(events)
+        monkeypatch.setattr("casework.service.events.read", held)
+        eventually(reading.is_set)
 
         server.call(members.revoke_key, viewer.get("/api/v1/api-keys").json()[0]["id"])
         server.call(inbox.decide, server.call(inbox.list_approvals)[0]["id"], "approve")
 
+        settled(http, run)
+        go_on.set()
         *rest, (_, name, problem) = events
         assert (name, problem["kind"]) == ("error", "NotSignedIn")
         assert "ApprovalDecided" not in {data["kind"] for _, _, data in rest}

@@ -51,6 +51,8 @@ def install(app: FastAPI, deployment: Deployment) -> None:
             began, after = time.monotonic(), page.last
             try:
                 page = await events.read(deployment, await acting_of(request), run, after)  # the key may be revoked
+                if page.events:
+                    await acting_of(request)  # even during the read, which may hold what happened after that
             except CaseworkError as error:
                 yield ServerSentEvent(event="error", data={"error": str(error), "kind": wire.kind_of(error)})
                 return
