@@ -31,6 +31,12 @@ def server(desk):
         yield server
 
 
+@pytest.fixture(autouse=True)
+def steady_pace(monkeypatch):
+    """A page that was slow to make would wait up to half a minute to renew itself."""
+    monkeypatch.setattr("casework.console.pages.runs._pace", lambda began, working: 2)
+
+
 def started(page):
     page.get_by_role("button", name="Start the run").click()
     page.wait_for_url("**/runs/run_*")
@@ -43,6 +49,7 @@ def test_a_folder_is_uploaded_and_watched_to_its_end_without_disturbing_typing(s
     page = browser.open(server, "reviewer", NEW)
     assert_accessible(page)
     page.get_by_role("link", name="Choose batch").click()
+    page.wait_for_url("**/new?workflow=batch")
     page.get_by_label("Choose a folder").set_input_files(desk.project.folder / "uploaded")
     expect(page.locator("#chosen-summary")).to_contain_text("4 cases · 4 files")
     expect(page.locator("#chosen")).to_contain_text(MARKUP)
@@ -96,6 +103,15 @@ def test_a_dropped_manifest_names_the_cases_and_markup_in_an_error_stays_text(se
 
     expect(started(page)).to_have_text(["A", "B"])
     expect(page.locator("#cases")).to_contain_text(f"{MARKUP}: there is no such file")
+
+
+def test_a_file_keeps_a_name_that_the_browser_escapes(server, browser):
+    names = ["100%", "as %22typed%22", 'the "final" bill']
+    page = browser.open(server, "reviewer", f"{NEW}?workflow=batch")
+    files = [{"name": f"{name}.txt", "mimeType": "text/plain", "buffer": b"A note."} for name in names]
+    page.get_by_label("Choose files").set_input_files(files)
+
+    expect(started(page)).to_have_text(names)
 
 
 def test_a_dropped_folder_is_read_whole_with_its_empty_subfolders(server, browser, tmp_path):

@@ -5,7 +5,7 @@ import errno
 import hashlib
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -68,7 +68,8 @@ class Received:
         self._content = hashlib.sha256()
         self._count, self._whole = 0, False
 
-    async def read(self, request: Request) -> None:
+    async def read(self, request: Request, unescape: Callable[[str], str] = str) -> None:
+        """`unescape` gives a file's name from the one that was sent."""
         boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary", b"")
         try:
             parser = MultipartParser(
@@ -77,7 +78,7 @@ class Received:
                     "on_header_field": lambda data, start, end: self._header.extend(data[start:end]),
                     "on_header_value": lambda data, start, end: self._value.extend(data[start:end]),
                     "on_header_end": self._end_header,
-                    "on_headers_finished": self._begin_part,
+                    "on_headers_finished": lambda: self._begin_part(unescape),
                     "on_part_data": lambda data, start, end: self._write(data[start:end]),
                     "on_part_end": self._end_part,
                     "on_end": lambda: setattr(self, "_whole", True),
@@ -117,7 +118,7 @@ class Received:
         self._header.clear()
         self._value.clear()
 
-    def _begin_part(self) -> None:
+    def _begin_part(self, unescape: Callable[[str], str]) -> None:
         options, self._disposition = parse_options_header(self._disposition)[1], b""
         part, filename = (options.get(key, b"").decode(errors="replace") for key in (b"name", b"filename"))
         if part == ARGUMENTS:
@@ -126,6 +127,7 @@ class Received:
             raise Invalid(f"There is {unknown('part', part, [ARGUMENTS, *self._expected])}")
         if (count := self._count + 1) > MAX_FILES:
             raise TooLarge(f"An upload holds at most {MAX_FILES:,} files. Split the batch, or send a zip.")
+        filename = unescape(filename)
         self._count, parts = count, [names.printable(each) for each in names.split(filename)]
         if not parts or ".." in parts or filename[0] in "/\\" or len(parts) > limits.FOLDER_DEPTH + 2:
             raise InputError(f"{part}: '{names.printable(filename)[:200]}' is not a file's name within the upload.")

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from fastapi import Depends, Form, Query, Request
 from pydantic import AfterValidator
@@ -77,7 +77,7 @@ class Visitor:
         if not self.request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             raise Invalid("Send this form as multipart/form-data.")
         async with receiving(dict.fromkeys(fields, Upload(many=True, required=False))) as received:
-            await received.read(self.request)
+            await received.read(self.request, unquote)
             pairs = parse_qsl(received.arguments.decode(errors="replace"), keep_blank_values=True)
             given = QueryParams([(name, _lines(value)) for name, value in pairs])
             _refuse_nul(*_values(given))

@@ -30,11 +30,12 @@ const casework = {
   }
 
   // The server reads files as they arrive, and takes the other fields together as one part.
+  // A browser sends a name's " as %22 but leaves its % alone, so that is escaped here.
   function withFiles(given) {
     const body = new FormData(), fields = new URLSearchParams();
     for (const [name, value] of given) {
       if (!(value instanceof File)) fields.append(name, value);
-      else if (value.name) body.append(name, value, value.webkitRelativePath || value.name);
+      else if (value.name) body.append(name, value, (value.webkitRelativePath || value.name).replaceAll("%", "%25"));
     }
     body.append("arguments", fields.toString());
     return body;
