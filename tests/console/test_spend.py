@@ -61,6 +61,7 @@ def test_spend_is_summed_by_day_and_month_against_the_caps(desk):
         page = viewer.read("/console/spend", month="2024-02")
         assert "1 call (100 tokens) went to a model with no known price" in page
         assert "3 February at least $2.00 200 2" in page and "The agent clerk $6.00 of $9.00 in February" in page
+        assert "By agent Agent Spend Tokens Calls helper $12.00 200 2 clerk at least $2.00 200 2" in page
         chart = viewer.get("/console/spend", month="2024-02", per="month").text
         heights = [float(each) for each in re.findall(r'<rect [^>]*height="([\d.]+)%"', chart)]
         assert heights == pytest.approx([100 * usd / 60 for usd in (16, 12, 2)], abs=0.01) and "cap, $50.00" in chart
