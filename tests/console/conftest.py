@@ -3,9 +3,33 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support.console import Browser
+from support import reviewing
+from support.clocks import PATIENCE
+from support.console import Browser, Visitor
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Its batches end up in the inbox. A module that needs another project has a `server` of its own."""
+    with reviewing.served(tmp_path_factory.mktemp("reviewing") / "project") as server:
+        yield server
+
+
+@pytest.fixture
+def ana(server):
+    return Visitor(server, "reviewer", name="ana")
+
+
+@pytest.fixture
+def ben(server):
+    return Visitor(server, "reviewer", name="ben")
+
+
+@pytest.fixture
+def admin(server):
+    return Visitor(server, "admin")
 
 
 @pytest.fixture(scope="module")

@@ -50,11 +50,6 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.fixture
-def admin(server):
-    return Visitor(server, "admin")
-
-
 def field(response, name):
     """The value of the input that has this name or label."""
     [tag] = [tag for tag in re.findall(r"<input[^>]*>", response.text) if f'="{name}"' in tag]

@@ -115,6 +115,7 @@ def test_what_is_typed_while_the_builder_works_is_never_overwritten(desk, server
     assert_accessible(page)
     page.get_by_role("button", name="Keep mine").click()
     expect(page.get_by_label("Instructions")).to_have_value(re.compile("precise.\n\nBe brief.$"))
+    expect(page.get_by_text("Not saved")).to_be_visible()
     page.keyboard.press("Control+s")
     expect(page.get_by_text("Not saved")).to_be_hidden()
     assert Team(server).file(CARD)["draft"]["text"].endswith("Be precise.\n\nBe brief.\n")

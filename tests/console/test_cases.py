@@ -13,32 +13,16 @@ from casework.checks import citations
 from casework.service import evidence
 from casework.service.records import audit, retention
 from casework.store.journal import Journal
-from support import reviewing, stored
+from support import stored
 from support.console import MARKUP, Visitor, words
-from support.reviewing import NOTE, batch, links, rested, seen, sent
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with reviewing.served(tmp_path_factory.mktemp("cases") / "project") as server:
-        yield server
-
-
-@pytest.fixture
-def ana(server):
-    return Visitor(server, "reviewer", name="ana")
-
-
-@pytest.fixture
-def admin(server):
-    return Visitor(server, "admin")
+from support.reviewing import NOTE, approve, batch, links, rested, sent
 
 
 def test_the_timeline_keeps_origins_apart_and_a_new_file_starts_a_revision(server, ana, tmp_path):
     run, pages = batch(server, tmp_path, "37")
     case = f"/console/runs/{run}/cases/37"
     assert "An approval waits" in ana.read(case)
-    ana.do(pages["37"], decision="approve", seen=seen(ana, pages["37"]))
+    approve(ana, pages["37"])
     rested(server, run)
 
     page = ana.read(case)
@@ -117,7 +101,7 @@ def test_nothing_withheld_is_on_any_page_until_an_admin_reveals_it_on_the_record
 
 def test_a_case_is_exported_saved_as_a_scenario_held_and_purged(server, ana, admin, tmp_path):
     run, pages = batch(server, tmp_path, "kept")
-    ana.do(pages["kept"], decision="approve", seen=seen(ana, pages["kept"]))
+    approve(ana, pages["kept"])
     rested(server, run)
     [record] = links(ana, f"/console/runs/{run}/cases/kept", "/record")
     case = record.removesuffix("/record")

@@ -71,6 +71,7 @@ def test_a_withheld_draft_is_in_no_byte_that_the_browser_received(server, browse
 
     page.route(re.compile("/console/(?!static)"), keep)
     page.get_by_role("link", name="careful").first.click()
+    page.wait_for_url("**/chat?agent=careful")
     say(page, "Is 37 complete?")
     expect(page.locator(".working")).to_contain_text("once its checks have passed")
     for _ in range(2):  # the second was surely asked for while the draft was half written

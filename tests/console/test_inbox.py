@@ -8,25 +8,9 @@ from casework.console import arguments
 from casework.errors import UsageError
 from casework.service import cases, inbox
 from casework.service.records import audit
-from support import reviewing, stored
+from support import stored
 from support.console import MARKUP, Visitor, words
-from support.reviewing import QUOTE, batch, links, rested, seen, sent
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with reviewing.served(tmp_path_factory.mktemp("inbox") / "project") as server:
-        yield server
-
-
-@pytest.fixture
-def ana(server):
-    return Visitor(server, "reviewer", name="ana")
-
-
-@pytest.fixture
-def ben(server):
-    return Visitor(server, "reviewer", name="ben")
+from support.reviewing import QUOTE, approve, batch, links, rested, seen, sent
 
 
 def test_an_approval_stands_beside_its_evidence_and_a_decision_opens_the_next(server, ana, tmp_path):
@@ -64,7 +48,7 @@ def test_a_decision_binds_to_the_arguments_that_were_shown(server, ana, ben, tmp
     assert ben.post(page, decision="approve", seen="").status_code in (409, 422)
 
     assert "ana edited this" in ben.read(page) and "Amount 9000 The agent proposed 500" in ben.read(page)
-    ben.do(page, decision="approve", seen=seen(ben, page))
+    approve(ben, page)
     rested(server, run)
     assert sent(server, "large1") == [("bill", 9000)]
 
@@ -74,7 +58,7 @@ def test_whoever_cannot_approve_is_told_why_and_does_not_have_it_in_their_own_li
     page = pages["large2"]
     assert "Case large2" in ana.read("/console/inbox", run=run)
     assert "2 different people from leads , other than admin" in ana.read(page) and "Expires" in ana.read(page)
-    ana.do(page, decision="approve", seen=seen(ana, page))
+    approve(ana, page)
 
     reasons = {
         "You have approved this": ana,
@@ -111,7 +95,7 @@ def test_each_of_a_bulk_decision_has_its_own_result_and_only_what_is_shown_whole
 def test_an_unknown_effect_is_sent_again_only_on_a_persons_word(server, ana, ben, tmp_path):
     run, pages = batch(server, tmp_path, "lost1", "lost2")
     for page in pages.values():
-        ana.do(page, decision="approve", seen=seen(ana, page))
+        approve(ana, page)
     rested(server, run)
     effects = {each["case"]: f"/console/inbox/effects/{each['id']}" for each in server.call(inbox.list_effects)}
     assert "outcome unknown" in ana.read("/console/inbox", run=run)

@@ -35,12 +35,13 @@ def test_packet_37_goes_from_upload_through_approval_to_a_checked_answer_and_the
 
         page.get_by_role("link", name="Open in the inbox").click()
         page.get_by_role("link", name="Case 37").click()
+        page.wait_for_url("**/approvals/*")
         expect(page.locator(".arguments")).to_contain_text("itemized bill")
         expect(page.locator(".decision")).to_contain_text("The check really-missing passed")
         quotation = page.locator("a.source q").first.inner_text()
         page.locator("a.source").first.click()
         expect(page.locator("mark")).to_have_text(quotation, ignore_case=True)
-        page.wait_for_function("() => document.querySelector('.picture img').naturalWidth > 0")
+        page.wait_for_function("() => document.querySelector('.picture img')?.naturalWidth > 0")
         page.go_back()
         approval = page.url
         assert claims.outbox == []

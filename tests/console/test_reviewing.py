@@ -1,22 +1,13 @@
 """The inbox and the case page, in a browser."""
 
-import pytest
 from playwright.sync_api import expect
 
-from support import reviewing
-from support.console import MARKUP, Visitor, assert_accessible
+from support.console import MARKUP, assert_accessible
 from support.reviewing import batch, rested, seen, sent
 
 
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with reviewing.served(tmp_path_factory.mktemp("reviewing") / "project") as server:
-        yield server
-
-
-def test_a_reviewer_works_through_the_inbox_by_keyboard(server, browser, tmp_path):
+def test_a_reviewer_works_through_the_inbox_by_keyboard(server, ben, browser, tmp_path):
     run, pages = batch(server, tmp_path, "edited", "lost", "rejected", "x", "y")
-    ben = Visitor(server, "reviewer", name="ben")
     page = browser.open(server, "reviewer", f"/console/inbox?run={run}")
 
     def arrives(address):

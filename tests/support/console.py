@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlencode
 import pytest
 
 from casework.console.visits import COOKIE, csrf_of
+from support.clocks import PATIENCE
 
 MARKUP = "<img src=x onerror=alert(1)><b id=planted>"
 """Put it in a name or a reply. `Browser` fails its test if it ever becomes an element."""
@@ -70,7 +71,7 @@ class Browser:
             **{"base_url": server.url, "viewport": {"width": 1360, "height": 860}} | (options or {})
         )
         self._contexts.append(context)
-        context.set_default_timeout(90_000)
+        context.set_default_timeout(PATIENCE * 1000)
         if role:
             context.add_cookies([{"name": COOKIE, "value": server.key(role, organization, **user), "url": server.url}])
         own = (server.url, f"blob:{server.url}")
@@ -93,6 +94,7 @@ def assert_accessible(page):
     """axe finds nothing serious, in light and in dark, and nothing sticks out of a narrow screen."""
     if not (axe := os.environ.get("CASEWORK_TEST_AXE")):
         pytest.skip("set CASEWORK_TEST_AXE to the path of axe.min.js")
+    page.wait_for_load_state()
     assert not page.locator("#planted").count()
     if not page.evaluate("'axe' in window"):
         page.evaluate(Path(axe).read_text())

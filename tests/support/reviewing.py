@@ -77,6 +77,10 @@ def seen(visitor, address):
     return re.search(r'name="seen" value="(\w+)"', visitor.get(address).text)[1]
 
 
+def approve(visitor, address):
+    visitor.do(address, decision="approve", seen=seen(visitor, address))
+
+
 def links(visitor, address, holding):
     found = (html.unescape(each) for each in re.findall(r'(?:href|src|hx-get)="([^"]*)"', visitor.get(address).text))
     return [each for each in found if holding in each]
