@@ -266,6 +266,7 @@ def test_the_example_chases_an_overdue_request_once_a_person_approves(tmp_path):
     assert claims("ask", "chaser", "Chase requests 7 days old.")["answer"] == "No reminder is due."
 
     claims.edit("automations/chase-overdue.yaml", "7 or more", "0 or more")
+    claims.edit("automations/chase-overdue.yaml", "0 8 * * 1-5", NEW_YEAR)  # or it might come round by itself too
     with serving(claims.project) as server:
         server.key("reviewer", name="claims-desk", groups=())
         overdue(claims.project)

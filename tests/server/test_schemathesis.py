@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from casework.service import inbox
+from support.clocks import PATIENCE
 from support.served import Served, gate, settled, start
 
 PROGRAM = os.environ.get("CASEWORK_TEST_SCHEMATHESIS")
@@ -34,7 +35,7 @@ def test_generated_requests_find_no_server_error_and_no_undocumented_answer(desk
             *("--header", f"Authorization: Bearer {server.key('admin')}", "--checks", CHECKS, "--seed", "7"),
             *("--phases", "fuzzing", "--max-examples", examples or "3"),
             *("--exclude-path-regex", "/events$"),  # it never ends while the run is paused
-            *("--suppress-health-check", "all", "--no-shrink"),
+            *("--suppress-health-check", "all", "--no-shrink", "--request-timeout", str(PATIENCE)),
         ]
 
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

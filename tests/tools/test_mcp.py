@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -113,6 +114,7 @@ async def test_a_death_mid_call_may_have_happened_is_not_resent_and_is_recovered
     with pytest.raises(CallFailed, match=r"claims\.send: the (connection was lost|answer was cut short)"):
         await claims.call("send", {}, CONTEXT)
     if server.url:
+        server.stop()  # a dying process may still be listening
         with pytest.raises(ToolError, match="could not connect"):
             await claims.call("echo", {}, CONTEXT)
         server.start()
@@ -132,7 +134,11 @@ async def test_a_server_that_restarted_while_idle_is_listed_anew(serve, kind, mo
     else:
         os.kill(server.pids[0], signal.SIGKILL)
         server.set(tools=[tool("new")])
-        await until(lambda: not alive(server.pids[0]))
+
+        async def noticed():
+            return "new" in (await claims.listing()).tools
+
+        await until(noticed)
     assert await claims.call("new", {"n": 1}, CONTEXT) == {"n": 1}
 
 
@@ -190,6 +196,8 @@ async def test_a_program_gets_only_its_own_environment_is_quiet_and_ends_on_clos
     ],
 )
 async def test_a_program_that_does_not_start_surely_did_nothing(connect, command, cause, tmp_path, caplog):
+    gc.collect()  # what earlier tests left behind may log as it goes
+    caplog.clear()
     with pytest.raises(ToolError, match=cause):
         await connect(command=command, cwd=tmp_path).call("send", {}, CONTEXT)
     assert not caplog.records

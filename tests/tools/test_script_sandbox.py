@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 import textwrap
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 
 from casework.errors import DefinitionError
 from casework.tools.script import ScriptError, Scripts, check_syntax
-from support.clocks import AN_HOUR, PATIENCE
+from support.clocks import AN_HOUR, PATIENCE, until
 
 NOW = datetime(2026, 1, 2, 3, 4, tzinfo=UTC)
 SPIN = "while True: pass"
@@ -130,22 +131,24 @@ async def test_the_summary_of_a_failure_never_quotes_the_argument(run):
 
 
 def interpreters():
-    children = "".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
-    return {int(pid) for pid in children if Path(f"/proc/{pid}/comm").read_text() == "monty\n"}
+    """Each that this process has started, with the processor time that it has used, in seconds."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # it has just ended
+            name, _, rest = (path / "stat").read_text(errors="replace").rpartition(") ")
+            fields = rest.split()
+            if name.endswith("(monty") and int(fields[1]) == os.getpid():
+                found[int(path.name)] = sum(map(int, fields[11:13])) / os.sysconf("SC_CLK_TCK")
+    return found
 
 
-def is_running(pid):
-    return any(") R " in thread.read_text() for thread in Path(f"/proc/{pid}/task").glob("*/stat"))
-
-
-@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux's /proc")
+@pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="needs Linux's /proc")
 async def test_a_spinning_script_leaves_the_loop_free_and_its_crash_ends_that_run_alone(run):
     before = interpreters()
     await run("return 1")
-    [pid] = interpreters() - before
+    [(pid, used)] = [each for each in interpreters().items() if each[0] not in before]
     spinning = asyncio.create_task(run(SPIN))
-    while not is_running(pid):
-        await asyncio.sleep(0.01)
+    await until(lambda: interpreters()[pid] > used + 0.1)  # tidying up after the first run takes far less
     os.kill(pid, signal.SIGKILL)
     with pytest.raises(ScriptError, match="crashed"):
         await spinning
