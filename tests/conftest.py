@@ -94,7 +94,7 @@ def postgres_template(postgres_server):
 
 @pytest.fixture
 def postgres_url(request, postgres_server):
-    """A new database on the server that CASEWORK_TEST_POSTGRES names."""
+    """A new database on the server that CASEWORK_TEST_POSTGRES names. Its key is `templates.KEY`."""
     empty = request.node.get_closest_marker("migrates")
     template = "template0" if empty else request.getfixturevalue("postgres_template")
     with templates.postgres_database(postgres_server, template) as url:
@@ -105,7 +105,7 @@ def postgres_url(request, postgres_server):
 def either_database(request, project):
     """Runs the test twice: with `project` on SQLite, and on Postgres."""
     if request.param == "postgres":
-        project.env |= {"CASEWORK_DATABASE_URL": request.getfixturevalue("postgres_url"), "CASEWORK_KEY": "k" * 32}
+        project.env |= {"CASEWORK_DATABASE_URL": request.getfixturevalue("postgres_url"), "CASEWORK_KEY": templates.KEY}
     return request.param
 
 

@@ -127,25 +127,18 @@ def test_a_run_connects_only_to_the_endpoints_that_its_operator_configured(
         return "Done." if request.results else work
 
     with ModelServer(reply) as model, Collector() as collector:
-        models = {"default": "anthropic:claude-sonnet-4-5", "other": "openai:gpt-4o"}
-        project.settings({alias: {"model": name, "base_url": model.url} for alias, name in models.items()})
-        project.agent("second", model="other", tools=["files.read", "office.send"])
-        desk.steps(*({"id": agent, "agent": agent, "task": "Work."} for agent in ("clerk", "second")))
+        # One provider each, since importing its library is most of the test's time.
+        name = {"sqlite": "anthropic:claude-sonnet-4-5", "postgres": "openai:gpt-4o"}[either_database]
+        project.settings({"default": {"model": name, "base_url": model.url}})
         env = {"PATH": os.environ["PATH"], "ANTHROPIC_API_KEY": "fake", "OPENAI_API_KEY": "fake", **project.env}
         expected = {model.url}
         if either_database == "postgres":  # with every optional service; SQLite runs with none
             bucket, database = Bucket(), sa.make_url(env["CASEWORK_DATABASE_URL"])
             env |= bucket.env | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
             expected |= {collector.url, env["AWS_ENDPOINT_URL"], f"http://{database.host}:{database.port}"}
-        watch = [
-            "strace",
-            "-f",
-            "--seccomp-bpf",
-            "-e",
-            "trace=connect,sendto,sendmsg,sendmmsg",
-            "-o",
-            tmp_path / "calls",
-        ]
+        # strace stops a new thread at every call until it has made a traced one, and `set_robust_list` is its first.
+        traced = "trace=connect,sendto,sendmsg,sendmmsg,set_robust_list"
+        watch = ["strace", "-f", "--seccomp-bpf", "-e", traced, "-o", tmp_path / "calls"]
         run = [sys.executable, "-m", "casework", "run", "batch", "--input", "packets"]
         result = subprocess.run([*watch, *run], cwd=project.folder, env=env, capture_output=True, text=True)
 

@@ -12,7 +12,7 @@ from support.claims import Claims, in_new_process
 REQUESTED = "Packet 37 is not complete. The itemized bill was requested, not received."
 
 
-def test_the_demos_next_commands_take_packet_37_from_missing_to_requested_to_complete(tmp_path):
+def test_the_demos_next_commands_take_packet_37_from_missing_to_requested_to_complete(project, tmp_path, monkeypatch):
     shown = in_new_process(tmp_path, "demo", "--packets", 8)
     assert shown.code == 0
     lines = shown.out.splitlines()
@@ -23,9 +23,10 @@ def test_the_demos_next_commands_take_packet_37_from_missing_to_requested_to_com
     assert not (tmp_path / "demo/outbox").exists()
 
     approve, ask, add = (shlex.split(line)[1:] for line in lines[-3:])
-    assert in_new_process(tmp_path, *approve).code == 0
-    assert in_new_process(tmp_path, *ask).out.startswith(REQUESTED)
-    assert "completed" in in_new_process(tmp_path, *add).out
+    monkeypatch.chdir(tmp_path)
+    assert project.text(*approve).code == 0
+    assert project.text(*ask).out.startswith(REQUESTED)
+    assert "completed" in project.text(*add).out
 
     claims = Claims(tmp_path / "copy", like=tmp_path / "demo")
     assert claims(*approve[2:]).code == 1

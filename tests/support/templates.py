@@ -4,6 +4,7 @@ The templates are made by the real migrations. A test that is marked `migrates` 
 does every other process.
 """
 
+import asyncio
 import sqlite3
 import uuid
 from contextlib import closing, contextmanager
@@ -12,7 +13,12 @@ import psycopg
 import sqlalchemy as sa
 from dbos import DBOS
 
+from casework.store.database import Database
 from casework.store.migrations import upgrade
+from casework.store.store import Store
+
+KEY = "k" * 32
+"""What opens a database that comes from the Postgres template."""
 
 
 class _Compiled(sa.util.LRUCache):
@@ -59,7 +65,8 @@ def postgres_database(server, template="template0"):
 
 @contextmanager
 def postgres_template(server):
-    """Its name. It has only DBOS's tables, since Casework's are made together with a key."""
+    """Its name. It is as a first command with `KEY` leaves a database."""
     with postgres_database(server) as url:
+        asyncio.run(Store.open(Database(url), KEY)).db.close()
         DBOS.migrate(url)
         yield sa.make_url(url).database
