@@ -1,4 +1,4 @@
-"""Public files that were not made for Casework."""
+"""Public files that were not made for Casework. tests/examples reads the claim packet's scans."""
 
 import os
 from pathlib import Path
@@ -25,10 +25,6 @@ SCANS = {
     "documents/2206.01062.tif": ["Accurate document layout analysis", "six distinct"],
     "documents/ocr_test.pdf": ["Docling bundles PDF document conversion"],
     "documents/ocr_test_rotated_90.pdf": ["Docling bundles PDF document conversion"],
-    "claim-packet/CMS1500.png": ["HEALTH INSURANCE CLAIM FORM"],
-    "claim-packet/discharge-summary.png": ["Discharge Summary"],
-    "claim-packet/dr-note-sample.jpg": ["Attending Provider Notes"],
-    "claim-packet/insurance_card.png": ["Member ID: 11-2234-10190"],
 }
 
 
@@ -51,13 +47,6 @@ async def test_a_sample_gives_its_text(reader, name):
 @pytest.mark.parametrize("name", SCANS)
 async def test_a_scanned_sample_gives_its_words(reader, name):
     assert_pages(await read(reader, name), "ocr", SCANS[name])
-
-
-@needs_tesseract
-async def test_a_grainy_ruled_invoice_keeps_every_amount(reader):
-    [found] = await read(reader, "claim-packet/insurance_invoice.png")
-    amounts = ["$745.00", "inflammation $1,233.00", "$93.00", "SUBTOTAL $2,071.00", "$1,812.00", "$146.00", "$405.00"]
-    assert [phrase for phrase in ["INVOICE", "23-AUK9909", *amounts] if phrase not in found.text] == []
 
 
 async def test_a_word_sample_gives_its_table(reader):

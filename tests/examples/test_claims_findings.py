@@ -23,6 +23,16 @@ EXPECTED = {
     Flaw.WRONG_SUM: ("needs review", [], [], "add up to"),
     Flaw.LOCKED_BILL: ("unreadable", [], ["itemized bill"], None),
 }
+SCANNED = {
+    "CMS1500.png": ["HEALTH INSURANCE CLAIM FORM"],
+    "discharge-summary.png": ["Discharge Summary"],
+    "dr-note-sample.jpg": ["Attending Provider Notes"],
+    "insurance_card.png": ["Member ID: 11-2234-10190"],
+    "insurance_invoice.png": [  # grainy and ruled
+        *("INVOICE", "23-AUK9909", "$745.00", "inflammation $1,233.00", "$93.00", "SUBTOTAL $2,071.00"),
+        *("$1,812.00", "$146.00", "$405.00"),
+    ],
+}
 
 
 def findings(case):
@@ -85,12 +95,20 @@ def test_the_outside_packet_with_its_invoice_without_it_and_with_a_page_that_can
     assert without["steps"]["assess"]["summary"] == "No itemized bill was found."
 
     # The other two start from this one, so that each scan is read once.
-    [whole] = Claims(tmp_path / "whole", like=claims.folder)("cases", "add", "last", "80", invoice)["cases"]
+    copy = Claims(tmp_path / "whole", like=claims.folder)
+    [whole] = copy("cases", "add", "last", "80", invoice)["cases"]
     assert whole["outcome"] == "complete"
     assert {"kind": "itemized bill", "file": "input/insurance_invoice.png", "page": 1} in findings(whole)["present"]
+    receipts = [
+        event["detail"] for event in copy("cases", "show", "last", "80")["timeline"] if event["kind"] == "Receipt"
+    ]
+    read = {receipt["args"]["path"]: receipt["data"] for receipt in receipts if receipt["tool"] == "files.read"}
+    for name, phrases in SCANNED.items():
+        [page] = read[f"input/{name}"]["pages"]
+        assert (page["status"], [phrase for phrase in phrases if phrase not in page["text"]]) == ("ocr", []), name
 
-    smudge = Image.new("L", (1200, 1600), "white")
-    ImageDraw.Draw(smudge).ellipse((200, 300, 1000, 1200), fill="black")
+    smudge = Image.new("L", (300, 400), "white")
+    ImageDraw.Draw(smudge).ellipse((50, 75, 250, 300), fill="black")
     smudge.save(tmp_path / "scan_0007.png")
     [smudged] = claims("cases", "add", "last", "80", tmp_path / "scan_0007.png")["cases"]
     assert (smudged["outcome"], smudged["steps"]["request"]["status"]) == ("unreadable", "skipped")
