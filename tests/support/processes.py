@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from casework.testing import Result
 from support.clocks import AN_HOUR, PATIENCE, eventually
 from support.http_server import HttpServer, Reply
+from support.stored import connected
 
 WIRE = """
 import json
@@ -160,8 +161,7 @@ class Office:
     def sql(self, statement, **values):
         """`LEGS` stands for DBOS's table of legs."""
         legs = "workflow_status" if self.url.startswith("sqlite") else "dbos.workflow_status"
-        engine = sa.create_engine(self.url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sa.NullPool)
-        with engine.begin() as connection:
+        with connected(self.project) as connection:
             result = connection.execute(sa.text(statement.replace("LEGS", legs)), values)
             return [tuple(row) for row in result] if result.returns_rows else None
 

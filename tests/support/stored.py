@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import sqlalchemy as sa
 
+from support.clocks import PATIENCE
+
 
 def database_file(project):
     return project.folder / ".casework" / "casework.db"
@@ -19,7 +21,9 @@ def database_file(project):
 @contextlib.contextmanager
 def connected(project):
     url = project.env.get("CASEWORK_DATABASE_URL") or f"sqlite:///{database_file(project)}"
-    engine = sa.create_engine(url.replace("postgresql://", "postgresql+psycopg://"), poolclass=sa.NullPool)
+    waits = {"timeout": PATIENCE} if url.startswith("sqlite") else {}  # for a worker's lock. The default is 5 seconds
+    url = url.replace("postgresql://", "postgresql+psycopg://")
+    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=waits)
     with engine.begin() as connection:
         yield connection
 

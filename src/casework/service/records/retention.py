@@ -227,7 +227,8 @@ async def purge(
             if confirmed:
                 lock(connection, organization)
             plan = planner(_Reach(connection, store, organization))
-            named = [_named(connection, store, row) for row in plan.rows.values()]
+            oldest_first = sorted(plan.rows.values(), key=lambda row: (row.created_at, row.position, row.id))
+            named = [_named(connection, store, row) for row in oldest_first]
             if confirmed and plan.rows:
                 _destroy(connection, store, acting, plan.rows)
                 audit.record(connection, store, organization, acting.user.name, "purge", **about, streams=[*plan.rows])
