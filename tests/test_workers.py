@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from casework.orchestration import legs, queue, worker
+from casework.orchestration import legs, queue, scheduler, worker
 from support.http_server import until
 from support.processes import ALLOW, RUN, WORK, Office, wait_for
 
@@ -194,3 +194,29 @@ def test_a_leg_that_starts_after_it_was_given_up_does_nothing(office, project, m
     monkeypatch.setattr(worker, "STUCK_SECONDS", 0.1)
 
     assert (project(*RUN).code, late[1], len(office.calls("model"))) == (0, 0, 3)
+
+
+def test_a_resume_reaches_a_leg_that_has_just_seen_the_halt(either_database, office, project, monkeypatch):
+    project.policy(ALLOW, {"subject": "organization", "target": "tokens", "effect": "cap", "tokens": 0, "per": "run"})
+    assert project(*RUN).code == 3
+    project.policy(ALLOW)
+    # As a stop leaves it: halted, and running with no leg.
+    office.sql("UPDATE casework_streams SET status = 'running', reason = NULL WHERE kind = 'case'")
+    work, change, saw, resumed = legs.LegRunner._work, scheduler.Scheduler.change, [], []
+
+    async def work_once_resumed(self, journal, halt, too_old):
+        saw.append(halt)
+        await until(lambda: resumed)
+        return await work(self, journal, halt, too_old)
+
+    async def resume_late(self, organization, work):
+        if not getattr(work, "__qualname__", "").startswith("resume."):
+            return await change(self, organization, work)
+        await until(lambda: saw)
+        resumed.append(await change(self, organization, work))
+        return resumed[0]
+
+    monkeypatch.setattr(legs.LegRunner, "_work", work_once_resumed)
+    monkeypatch.setattr(scheduler.Scheduler, "change", resume_late)
+
+    assert (project("runs", "resume", "last")["status"], bool(saw[0]), office.sent) == ("completed", True, ["1"])

@@ -239,6 +239,8 @@ class Scheduler:
         for stream in connection.scalars(stalled.where(streams.c.reason.not_in(("approval", "child")))).all():
             self.wake(connection, stream)
         if row.halted:
+            # A leg that has seen the halt, and has not yet paused for it, must look again.
+            connection.execute(streams.update().filter_by(root=root, status="running").values(again=True))
             active = sa.select(streams.c.parent).filter_by(root=root).where(streams.c.status.in_(ACTIVE))
             for parent in filter(None, connection.scalars(active.distinct()).all()):
                 self._stir(connection, parent)
