@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from casework.orchestration.worker import Worker
+from casework.orchestration.sweeper import Sweeper
 from casework.testing import call, handoff
 from support.clocks import AN_HOUR
 from support.desk import ALLOW, ASK_FIRST, finished
@@ -65,14 +65,14 @@ def test_an_expired_approval_cannot_be_given_and_its_call_is_never_sent(gated, p
 
 def test_a_command_waits_for_an_expiry_that_is_due_however_late_the_sweeper_is(gated, project, clock, monkeypatch):
     project.policy(ALLOW, ASK_FIRST | {"expires": "1h"})
-    run, wake_due = gated.run(), Worker._wake_due
+    run, wake_due = gated.run(), Sweeper._wake_due
     clock.advance(AN_HOUR)
 
     async def late(self):
         await asyncio.sleep(0.5)
         await wake_due(self)
 
-    monkeypatch.setattr(Worker, "_wake_due", late)
+    monkeypatch.setattr(Sweeper, "_wake_due", late)
 
     assert project("runs", "resume", run["id"])["status"] == "completed"
 

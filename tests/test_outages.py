@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from casework.orchestration.worker import Worker
+from casework.orchestration.sweeper import Sweeper
 from support.clocks import AN_HOUR, eventually
 from support.http_server import refusing_url
 from support.model_server import HangUp, ModelServer, Status
@@ -40,13 +40,13 @@ def batch(desk):
 
 
 def test_retry_after_holds_off_every_case_shows_as_waiting_and_fails_none(either_database, batch, project, monkeypatch):
-    wake_due = Worker._wake_due
+    wake_due = Sweeper._wake_due
 
     async def wake_once_shown(worker):
         if "Waiting:" in sys.stderr.getvalue():
             await wake_due(worker)
 
-    monkeypatch.setattr(Worker, "_wake_due", wake_once_shown)
+    monkeypatch.setattr(Sweeper, "_wake_due", wake_once_shown)
     batch.steps({"id": "work", "agent": "clerk", "task": "Work."}, concurrency=1)
     with timed(lambda number: "Done." if number else Status(429, {"Retry-After": "2"})) as server:
         project.settings({"default": remote(server.url)})

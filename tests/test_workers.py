@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from casework.orchestration import legs, queue, scheduler, worker
+from casework.orchestration import legs, queue, scheduler, sweeper, worker
 from support.http_server import until
 from support.processes import ALLOW, RUN, WORK, Office, wait_for
 
@@ -172,7 +172,7 @@ def test_a_leg_whose_end_could_not_be_recorded_does_not_hold_up_its_stream(offic
         return record(*arguments, **more)
 
     monkeypatch.setattr(SystemDatabase, "update_workflow_outcome", fail_once)
-    monkeypatch.setattr(worker, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(sweeper, "STUCK_SECONDS", 0.1)
 
     assert (project(*RUN).code, failures) == (0, [])
 
@@ -191,7 +191,7 @@ def test_a_leg_that_starts_after_it_was_given_up_does_nothing(office, project, m
             await run(self, stream, leg)
 
     monkeypatch.setattr(legs.LegRunner, "run", start_late)
-    monkeypatch.setattr(worker, "STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(sweeper, "STUCK_SECONDS", 0.1)
 
     assert (project(*RUN).code, late[1], len(office.calls("model"))) == (0, 0, 3)
 

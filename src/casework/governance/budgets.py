@@ -16,14 +16,14 @@ from casework.definitions.policy import Cap
 from casework.definitions.settings import ModelDefinition
 from casework.errors import Tampered
 from casework.governance.policy import Actor, covers
-from casework.store import chain, signals
-from casework.store.database import clock, insert_new, lock
+from casework.store import chain, signals, tables
+from casework.store.database import clock, insert_new, insert_rows, lock
 from casework.store.entries import Entry, Opened, SpendReserved, SpendSettled
 from casework.store.groups import Part
 from casework.store.journal import Journal
 from casework.store.pauses import Interruption, Pause
 from casework.store.store import Stream
-from casework.store.tables import budgets, charges, rates
+from casework.store.tables import budgets, charges, rates, today
 from casework.values import canonical
 
 
@@ -184,7 +184,12 @@ def hold_off(connection: sa.Connection, organization: str, model: Endpoint, seco
 _NEXT_AT = sa.select(sa.func.max(rates.c.next_at)).where(
     rates.c.organization == sa.bindparam("organization"), rates.c.model.in_(sa.bindparam("models", expanding=True))
 )
-_CHARGE = charges.insert()
+# Most commits meet none of these, and so need only this statement.
+_ANY = sa.select(
+    sa.exists().where(budgets.c.organization == sa.bindparam("organization")).label("budgets"),
+    sa.exists().where(rates.c.organization == sa.bindparam("organization")).label("rates"),
+    tables.signals.select().exists().label("signals"),
+)
 _BUDGETS = budgets.select().where(
     budgets.c.organization == sa.bindparam("organization"),
     budgets.c.period.in_(sa.bindparam("periods", expanding=True)),
@@ -203,11 +208,14 @@ _Changes = defaultdict[tuple[str, str], Counter[str]]
 def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> None:
     """One organization's. Settlements go first, since they make room."""
     organization, changes = items[0].stream.organization, _Changes(Counter)
-    if settling := [item for item in items if isinstance(item, _Settling)]:
-        _charge(connection, organization, settling, changes)
+    charged = _charge(connection, organization, [item for item in items if isinstance(item, _Settling)], changes)
     reserving = [item for item in items if isinstance(item, _Reserving)]
-    if reserving:
+    there_are = connection.execute(_ANY, {"organization": organization}).one()
+    if charged and there_are.budgets:
+        _count(connection, organization, charged, changes)
+    if reserving and there_are.signals:
         signals.yield_to_urgent(connection, *(item.stream for item in reserving))
+    if reserving and there_are.rates:
         holds = {"organization": organization, "models": list({item.model.hold for item in reserving})}
         if (until := connection.scalar(_NEXT_AT, holds)) and (seconds := until - clock(connection)) > 0:
             raise HeldOff(seconds)
@@ -219,12 +227,12 @@ def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> 
     _add(connection, organization, changes)
 
 
-def _charge(connection: sa.Connection, organization: str, items: list[_Settling], changes: _Changes) -> None:
+def _charge(connection: sa.Connection, organization: str, items: list[_Settling], changes: _Changes) -> list[_Settling]:
+    """Gives those that spent anything."""
     for item in items:
         _hold(changes, item.reserved, -1)
-    if not (items := [item for item in items if item.spent.tokens]):
-        return
-    if changes:
+    items, day = [item for item in items if item.spent.tokens], today()
+    if changes and items:
         lock(connection, organization)  # or a budget that is being started could miss these charges
     rows = [
         {
@@ -235,11 +243,16 @@ def _charge(connection: sa.Connection, organization: str, items: list[_Settling]
             "subjects": "\n".join(item.reserved.subjects),
             "micro_usd": item.spent.micro_usd,
             "tokens": item.spent.tokens,
+            "day": day,
         }
         for item in items
     ]
-    connection.execute(_CHARGE, rows)
-    # Every budget that exists stays current, even one whose cap is not in force for this call.
+    insert_rows(connection, charges, rows)
+    return items
+
+
+def _count(connection: sa.Connection, organization: str, items: list[_Settling], changes: _Changes) -> None:
+    """Every budget that exists stays current, even one whose cap is not in force for these calls."""
     periods = list({period for item in items for period in item.periods.values() if period})
     for budget in connection.execute(_BUDGETS, {"organization": organization, "periods": periods}).all():
         for item in items:

@@ -11,7 +11,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, Serializer
+from dbos import DBOS, DBOSClient, EnqueueOptions, Serializer
 
 from casework.store.database import Database, explain
 
@@ -22,8 +22,8 @@ QUEUE = "legs"
 VERSION = "legs-1"
 """Pinned: a leg replays no code, so any version of Casework can run one that another enqueued."""
 LEGS_PER_WORKER = 128
-POLL_SECONDS = 0.1
-"""For legs that another process enqueued. It is most of what an idle worker does."""
+POLL_SECONDS = 3
+"""Seldom, since a poll is dear. Whoever enqueues a leg pokes the queue, and so does a sweeper that sees one."""
 FORGET_AT_ONCE = 1000
 
 RunLeg = Callable[[str, str], Awaitable[None]]
@@ -72,19 +72,10 @@ class Queue:
         self.listens = [QUEUE]
 
     def enqueue(self, connection: sa.Connection, stream: str) -> str:
-        """Partitioned by stream, so that a stream's legs run one at a time. Gives the leg's id."""
+        """Gives the leg's id. A stream's row names its one leg, and any other that starts does nothing."""
         leg = f"{stream}-{secrets.token_hex(4)}"
-        self._client.enqueue_in_transaction(
-            connection,
-            {
-                "workflow_name": "leg",
-                "queue_name": QUEUE,
-                "workflow_id": leg,
-                "queue_partition_key": stream,
-                "app_version": VERSION,
-            },
-            stream,
-        )
+        options = EnqueueOptions(workflow_name="leg", queue_name=QUEUE, workflow_id=leg, app_version=VERSION)
+        self._client.enqueue_in_transaction(connection, options, stream)
         return leg
 
     def poke(self) -> None:
@@ -127,9 +118,7 @@ class Queue:
     def _prepare(self) -> None:
         """Before the launch, because DBOS looks for new queues only once a second."""
         DBOS.migrate(self._engine.url.render_as_string(hide_password=False))
-        self._client.register_queue(
-            QUEUE, partition_concurrency=1, worker_concurrency=LEGS_PER_WORKER, polling_interval_sec=POLL_SECONDS
-        )
+        self._client.register_queue(QUEUE, worker_concurrency=LEGS_PER_WORKER, polling_interval_sec=POLL_SECONDS)
 
     async def recover(self, dead_worker: str) -> None:
         await self._on_thread(lambda: DBOS.recover_workflows([dead_worker]))

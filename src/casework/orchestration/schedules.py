@@ -13,7 +13,7 @@ from dbos import DBOS, DBOSClient
 from casework.orchestration.queue import FORGET_AT_ONCE, Queue
 
 TICKS = "ticks"
-POLL_SECONDS = 0.5
+POLL_SECONDS = 1
 
 OnTick = Callable[[str, str, float], Awaitable[None]]
 """Takes the organization, the automation's name and the time that the tick is for. A tick can come twice."""

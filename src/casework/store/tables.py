@@ -12,6 +12,10 @@ metadata = sa.MetaData()
 Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
+def today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
 def _organization(*, primary_key: bool = False) -> sa.Column[str]:
     return sa.Column("organization", sa.Text, nullable=False, primary_key=primary_key)
 
@@ -149,7 +153,7 @@ charges = sa.Table(
     sa.Column("subjects", sa.Text, nullable=False),
     sa.Column("micro_usd", sa.BigInteger),  # null when the model has no price
     sa.Column("tokens", sa.BigInteger, nullable=False),
-    sa.Column("day", sa.Text, default=lambda: time.strftime("%Y-%m-%d", time.gmtime())),  # null before migration 0003
+    sa.Column("day", sa.Text, default=today),  # null before migration 0003
     sa.Index("charges_by_month", "organization", "month"),
     sa.Index("charges_by_root", "root", "id", "micro_usd", "tokens"),  # sums a run alone, and grows at its end
     sa.Index("charges_by_home", "home"),
