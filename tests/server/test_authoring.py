@@ -240,6 +240,28 @@ def test_running_the_scenarios_is_audited(desk):
         assert (trail(team)[-1].by, trail(team)[-1].action) == ("author", "test")
 
 
+def test_what_scenarios_spend_counts_towards_the_monthly_cap_which_stops_them(desk):
+    project, asks = desk.project, {"ask": {"agent": "talker", "text": "Well?"}, "expect": ["status == 'answered'"]}
+    project.write("talk.py", "def reply(request):\n    return 'word ' * 800\n")
+    price = {"input": 0, "output": 1000}  # so each reply costs a dollar
+    project.settings(models={"dear": {"python": "talk.py:reply", "max_tokens": 1000, "price": price}})
+    project.agent("talker", model="dear")
+    cap = {"subject": "organization", "target": "spend", "effect": "cap", "usd": 3, "per": "month"}
+    project.write("scenarios/live.yaml", asks)
+    project.write("scenarios/recorded.yaml", asks | {"replies": {"answer": [{"text": "Well."}]}})
+    with serve(desk, worker=True) as team:
+        team.server.call(publish, {"policy.yaml": json.dumps({"rules": [ALLOW, cap]}).encode()}, reason="A cap")
+        test = partial(team.server.cli, "author", "test")
+        assert team.server.cli("admin", "ask", "talker", "Well?").code == 0
+
+        [live] = test("live", "--repeat", "4").json
+
+        assert (live["pass_rate"], live["usd"], team.ok("admin", "GET", "/spend")["usd"]) == (0.5, 2, 3)
+        assert "the cap of $3 a month" in json.dumps(live["failures"])
+        assert [result["passed"] for result in test().json] == [False, True]
+        assert team.server.cli("admin", "ask", "talker", "Well?")["status"] == "paused"
+
+
 def test_a_draft_scenario_cannot_hold_a_withheld_answer(team):
     assert "--reveal" in team.refused(400, "admin", "POST", "/drafts/scenario", run="last", name="x", reveal=True)
 

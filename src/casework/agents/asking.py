@@ -14,7 +14,7 @@ from casework.agents.previews import Preview
 from casework.agents.sizes import most_tokens
 from casework.definitions.settings import ModelDefinition
 from casework.errors import UsageError
-from casework.governance import budgets, effects
+from casework.governance import budgets, effects, rates
 from casework.governance.policy import Actor, Denied
 from casework.models.messages import BadRequest, Misconfigured, Model, ModelReply, ModelRequest, Unavailable
 from casework.store.entries import Entry, ModelUnavailable
@@ -104,10 +104,10 @@ async def _send(
         except Unavailable as error:
             await (budgets.settle_in_full(journal) if error.sent else budgets.settle(journal, 0, 0))
             if error.retry_after and not candidate.recording:
-                endpoint, wait = budgets.Endpoint.of(journal, definition), min(error.retry_after, LONGEST_RETRY_AFTER)
+                endpoint, wait = rates.Endpoint.of(journal, definition), min(error.retry_after, LONGEST_RETRY_AFTER)
                 organization = journal.stream.organization
                 await journal.store.db.write(
-                    partial(budgets.hold_off, organization=organization, model=endpoint, seconds=wait)
+                    partial(rates.hold_off, organization=organization, model=endpoint, seconds=wait)
                 )
             raise
         except Misconfigured as error:
@@ -128,15 +128,16 @@ async def _take_turn(
 ) -> None:
     """Wait for the model's rate and for room under the caps, and reserve the most that the request can cost."""
     journal, per_minute = leg.journal, None if candidate.recording else candidate.definition.requests_per_minute
-    endpoint, bound = budgets.Endpoint.of(journal, candidate.definition), most_tokens(request)
+    endpoint, bound = rates.Endpoint.of(journal, candidate.definition), most_tokens(request)
     usd, tokens = model.most_usd(bound, request.max_tokens), bound + request.max_tokens
-    book = partial(budgets.next_slot, organization=journal.stream.organization, model=endpoint)
+    book = partial(rates.next_slot, organization=journal.stream.organization, model=endpoint)
     patient_until = time.monotonic() + CROWDED_SECONDS
     while True:
         await _wait(leg, await journal.store.db.write(partial(book, per_minute=per_minute)) if per_minute else 0)
+        caps = () if candidate.recording else (await leg.rules()).caps(actor)  # a recorded reply costs nothing
         try:
-            return await budgets.reserve(journal, step, actor, (await leg.rules()).caps(actor), endpoint, usd, tokens)
-        except budgets.HeldOff as held:
+            return await budgets.reserve(journal, step, actor, caps, endpoint, usd, tokens)
+        except rates.HeldOff as held:
             raise Unavailable(f"{endpoint.name} has asked for a wait.", held.seconds, throttled=True) from None
         except budgets.Crowded:
             if time.monotonic() > patient_until:

@@ -1,4 +1,4 @@
-"""Spend and token caps and request rates, shared by every worker through the database."""
+"""Spend and token caps, shared by every worker through the database."""
 
 import math
 import time
@@ -6,29 +6,30 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from casework.definitions.policy import Cap
-from casework.definitions.settings import ModelDefinition
 from casework.errors import Tampered
+from casework.governance import rates
 from casework.governance.policy import Actor, covers
 from casework.store import chain, signals, tables
-from casework.store.database import clock, insert_new, insert_rows, lock
+from casework.store.database import insert_rows, lock
 from casework.store.entries import Entry, Opened, SpendReserved, SpendSettled
 from casework.store.groups import Part
 from casework.store.journal import Journal
-from casework.store.pauses import Interruption, Pause
-from casework.store.store import Stream
-from casework.store.tables import budgets, charges, rates, today
-from casework.values import canonical
+from casework.store.pauses import Pause
+from casework.store.store import Row, Stream
+from casework.store.tables import budgets, charges, today
 
 
 def micro_usd(usd: float | None) -> int | None:
     return None if usd is None else math.ceil(round(usd * 1_000_000, 3))
+
+
+def this_month() -> str:
+    return today()[:7]
 
 
 class Crowded(Pause):
@@ -38,27 +39,19 @@ class Crowded(Pause):
         super().__init__("backoff", "other calls have reserved the rest of a cap", until=time.time() + 1)
 
 
-class HeldOff(Interruption):
-    """The provider has asked, in its answer to some other request, not to be sent more for a while."""
+class Charge(NamedTuple):
+    """What was spent, and for whom."""
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    name: str
-    """The model's, for messages."""
-    key: str
-    """What its rate is kept under: one name at two addresses, or with two keys, has two rates."""
-
-    @classmethod
-    def of(cls, journal: Journal, model: ModelDefinition) -> "Endpoint":
-        return cls(model.name, journal.stream.keys.name(canonical([model.name, model.base_url, model.api_key])))
+    root: str
+    home: str | None
+    month: str
+    subjects: Sequence[str]
+    micro_usd: int | None
+    tokens: int
 
     @property
-    def hold(self) -> str:
-        return f"{self.key} retry-after"
+    def periods(self) -> tuple[str | None, ...]:
+        return self.month, self.root, self.home
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ class _Reserving:
     entry: SpendReserved
     covering: list[tuple[str, Cap]]
     """Each cap with its period."""
-    model: Endpoint
+    model: rates.Endpoint
 
 
 @dataclass(frozen=True)
@@ -77,17 +70,24 @@ class _Settling:
     spent: SpendSettled
     home: str | None
 
-    @cached_property
-    def periods(self) -> dict[str, str | None]:
-        return _periods(self.stream, self.home, self.reserved.month)
+    @property
+    def charge(self) -> Charge:
+        reserved, spent = self.reserved, self.spent
+        return Charge(self.stream.root, self.home, reserved.month, reserved.subjects, spent.micro_usd, spent.tokens)
 
 
 async def reserve(
-    journal: Journal, step: str, actor: Actor, caps: Sequence[Cap], model: Endpoint, usd: float | None, tokens: int
+    journal: Journal,
+    step: str,
+    actor: Actor,
+    caps: Sequence[Cap],
+    model: rates.Endpoint,
+    usd: float | None,
+    tokens: int,
 ) -> None:
     """Take the most that a call can cost from every cap that covers it, or pause."""
-    stream, month = journal.stream, datetime.now(UTC).strftime("%Y-%m")
-    periods = _periods(stream, journal.state.opened.home, month)
+    stream, month = journal.stream, this_month()
+    periods = {"month": month, "run": stream.root, "case": journal.state.opened.home}
     covering = [(period, cap) for cap in caps if cap.per and (period := periods[cap.per])]
     if usd is None and any(cap.usd is not None for _, cap in covering):
         advice = (
@@ -123,7 +123,7 @@ def prepay(
 
     It has no next owner to settle it after a crash, so the most that it can cost is spent at once, and corrected after.
     """
-    month = datetime.now(UTC).strftime("%Y-%m")
+    month = this_month()
     periods = {"month": month, "run": stream.root}
     covering = [(periods[cap.per], cap) for cap in caps if cap.per in periods and cap.usd is not None]
     if usd is None and covering:
@@ -132,24 +132,39 @@ def prepay(
     lock(connection, stream.organization)
     if False in [_has_room(_budget(connection, stream.organization, at, cap), cap, wanted) for at, cap in covering]:
         raise Crowded
-    row = {"organization": stream.organization, "root": stream.root, "subjects": "\n".join(actor.subjects)}
-    charge: int = connection.execute(
-        charges.insert().returning(charges.c.id), {**row, "month": month, "tokens": 0}
-    ).scalar_one()
-    correct(connection, charge, usd)
-    return charge
+    charge = Charge(stream.root, None, month, actor.subjects, wanted.micro_usd, 0)
+    _count_now(connection, stream.organization, [charge])
+    return int(connection.execute(charges.insert().returning(charges.c.id), _row(stream.organization, charge)).one().id)
 
 
 def correct(connection: sa.Connection, charge: int, usd: float | None) -> None:
     """Say what a prepaid call cost."""
     row, micro = connection.execute(charges.select().filter_by(id=charge)).one(), micro_usd(usd)
-    lock(connection, row.organization)
-    connection.execute(charges.update().filter_by(id=charge).values(micro_usd=micro))
-    changes, which = _Changes(Counter), {"organization": row.organization, "periods": [row.month, row.root]}
-    for budget in connection.execute(_BUDGETS, which).all():
-        if covers(budget.subject, row.subjects.split("\n")):
-            changes[budget.period, budget.subject].update(micro_usd=(micro or 0) - (row.micro_usd or 0))
-    _add(connection, row.organization, changes)
+    organization, was = row.organization, _as_charge(row)
+    lock(connection, organization)
+    # A new row and not an update, since a run's cost is summed from the rows that have come since the last look.
+    _insert(connection, organization, [was._replace(micro_usd=micro)])
+    connection.execute(charges.delete().filter_by(id=charge))
+    _count_now(connection, organization, [was._replace(micro_usd=(micro or 0) - (row.micro_usd or 0))])
+
+
+def book(connection: sa.Connection, organization: str, new: Sequence[Charge]) -> None:
+    """Count what was spent on another database."""
+    lock(connection, organization)
+    _insert(connection, organization, new)
+    _count_now(connection, organization, new)
+
+
+def charges_after(connection: sa.Connection, count: int) -> list[Charge]:
+    """All in the database, but for the first `count`."""
+    return [_as_charge(row) for row in connection.execute(charges.select().order_by(charges.c.id).offset(count))]
+
+
+def month_so_far(connection: sa.Connection, organization: str) -> list[Charge]:
+    """Summed by subjects, and of no run."""
+    month = this_month()
+    sums = connection.execute(_SUMS.filter_by(organization=organization, month=month))
+    return [Charge("", None, month, who.split("\n"), int(micro or 0), int(tokens)) for who, micro, tokens in sums]
 
 
 def settle_abandoned(connection: sa.Connection, stream: Stream) -> None:
@@ -165,30 +180,14 @@ def settle_abandoned(connection: sa.Connection, stream: Stream) -> None:
     _account(connection, [_Settling(stream, reserved, spent, opened.home if isinstance(opened, Opened) else None)])
 
 
-def next_slot(connection: sa.Connection, organization: str, model: Endpoint, per_minute: int) -> float:
-    """Book a model's next request, and give the seconds until it may be sent."""
-    insert_new(connection, rates, organization=organization, model=model.key, next_at=0)
-    now, gap = clock(connection), 60 / per_minute
-    booked = sa.case((rates.c.next_at > now, rates.c.next_at), else_=now) + gap
-    update = rates.update().filter_by(organization=organization, model=model.key).values(next_at=booked)
-    return float(connection.execute(update.returning(rates.c.next_at)).scalar_one()) - gap - now
-
-
-def hold_off(connection: sa.Connection, organization: str, model: Endpoint, seconds: float) -> None:
-    """Honour a `Retry-After` for every case and worker, and not only for the request that was given it."""
-    insert_new(connection, rates, organization=organization, model=model.hold, next_at=0)
-    until, update = clock(connection) + seconds, rates.update().filter_by(organization=organization, model=model.hold)
-    connection.execute(update.where(rates.c.next_at < until).values(next_at=until))
-
-
-_NEXT_AT = sa.select(sa.func.max(rates.c.next_at)).where(
-    rates.c.organization == sa.bindparam("organization"), rates.c.model.in_(sa.bindparam("models", expanding=True))
-)
 # Most commits meet none of these, and so need only this statement.
 _ANY = sa.select(
     sa.exists().where(budgets.c.organization == sa.bindparam("organization")).label("budgets"),
-    sa.exists().where(rates.c.organization == sa.bindparam("organization")).label("rates"),
+    sa.exists().where(tables.rates.c.organization == sa.bindparam("organization")).label("rates"),
     tables.signals.select().exists().label("signals"),
+)
+_SUMS = sa.select(charges.c.subjects, sa.func.sum(charges.c.micro_usd), sa.func.sum(charges.c.tokens)).group_by(
+    charges.c.subjects
 )
 _BUDGETS = budgets.select().where(
     budgets.c.organization == sa.bindparam("organization"),
@@ -208,17 +207,21 @@ _Changes = defaultdict[tuple[str, str], Counter[str]]
 def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> None:
     """One organization's. Settlements go first, since they make room."""
     organization, changes = items[0].stream.organization, _Changes(Counter)
-    charged = _charge(connection, organization, [item for item in items if isinstance(item, _Settling)], changes)
+    settling = [item for item in items if isinstance(item, _Settling)]
     reserving = [item for item in items if isinstance(item, _Reserving)]
+    for item in settling:
+        _hold(changes, item.reserved, -1)
+    if charged := [item.charge for item in settling if item.spent.tokens]:
+        if changes:
+            lock(connection, organization)  # or a budget that is being started could miss these charges
+        _insert(connection, organization, charged)
     there_are = connection.execute(_ANY, {"organization": organization}).one()
     if charged and there_are.budgets:
         _count(connection, organization, charged, changes)
     if reserving and there_are.signals:
         signals.yield_to_urgent(connection, *(item.stream for item in reserving))
     if reserving and there_are.rates:
-        holds = {"organization": organization, "models": list({item.model.hold for item in reserving})}
-        if (until := connection.scalar(_NEXT_AT, holds)) and (seconds := until - clock(connection)) > 0:
-            raise HeldOff(seconds)
+        rates.require_no_hold(connection, organization, {item.model for item in reserving})
     if capped := [item for item in reserving if item.covering]:
         lock(connection, organization)
         _take(connection, organization, capped, changes)
@@ -227,39 +230,30 @@ def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> 
     _add(connection, organization, changes)
 
 
-def _charge(connection: sa.Connection, organization: str, items: list[_Settling], changes: _Changes) -> list[_Settling]:
-    """Gives those that spent anything."""
-    for item in items:
-        _hold(changes, item.reserved, -1)
-    items, day = [item for item in items if item.spent.tokens], today()
-    if changes and items:
-        lock(connection, organization)  # or a budget that is being started could miss these charges
-    rows = [
-        {
-            "organization": organization,
-            "root": item.stream.root,
-            "home": item.home,
-            "month": item.reserved.month,
-            "subjects": "\n".join(item.reserved.subjects),
-            "micro_usd": item.spent.micro_usd,
-            "tokens": item.spent.tokens,
-            "day": day,
-        }
-        for item in items
-    ]
-    insert_rows(connection, charges, rows)
-    return items
+def _insert(connection: sa.Connection, organization: str, new: Sequence[Charge]) -> None:
+    insert_rows(connection, charges, [_row(organization, charge) for charge in new])
 
 
-def _count(connection: sa.Connection, organization: str, items: list[_Settling], changes: _Changes) -> None:
+def _row(organization: str, charge: Charge) -> dict[str, Any]:
+    return charge._asdict() | {"organization": organization, "subjects": "\n".join(charge.subjects), "day": today()}
+
+
+def _count(connection: sa.Connection, organization: str, new: Sequence[Charge], changes: _Changes) -> None:
     """Every budget that exists stays current, even one whose cap is not in force for these calls."""
-    periods = list({period for item in items for period in item.periods.values() if period})
+    periods = list({period for charge in new for period in charge.periods if period})
     for budget in connection.execute(_BUDGETS, {"organization": organization, "periods": periods}).all():
-        for item in items:
-            if budget.period in item.periods.values() and covers(budget.subject, item.reserved.subjects):
-                changes[budget.period, budget.subject].update(
-                    micro_usd=item.spent.micro_usd or 0, tokens=item.spent.tokens
-                )
+        for charge in new:
+            if budget.period in charge.periods and covers(budget.subject, charge.subjects):
+                changes[budget.period, budget.subject].update(micro_usd=charge.micro_usd or 0, tokens=charge.tokens)
+
+
+def _count_now(connection: sa.Connection, organization: str, new: Sequence[Charge]) -> None:
+    _count(connection, organization, new, changes := _Changes(Counter))
+    _add(connection, organization, changes)
+
+
+def _as_charge(row: Row) -> Charge:
+    return Charge(row.root, row.home, row.month, row.subjects.split("\n"), row.micro_usd, row.tokens)
 
 
 def _take(connection: sa.Connection, organization: str, items: list[_Reserving], changes: _Changes) -> None:
@@ -276,25 +270,18 @@ def _take(connection: sa.Connection, organization: str, items: list[_Reserving],
         _hold(changes, item.entry, +1)
 
 
-def _periods(stream: Stream, home: str | None, month: str) -> dict[str, str | None]:
-    return {"month": month, "run": stream.root, "case": home}
-
-
 def _budget(connection: sa.Connection, organization: str, period: str, cap: Cap) -> sa.RowMapping:
     """A cap's running totals. A new one starts from what its period has already cost."""
     key = {"organization": organization, "period": period, "subject": cap.subject}
     if row := connection.execute(budgets.select().filter_by(**key)).mappings().first():
         return row
-    query = sa.select(charges.c.subjects, sa.func.sum(charges.c.micro_usd), sa.func.sum(charges.c.tokens))
-    if cap.per == "month":
-        query = query.filter_by(organization=organization, month=period)
-    elif cap.per == "run":
-        query = query.filter_by(root=period)
-    else:
-        query = query.filter_by(home=period)
-    sums = [
-        row for row in connection.execute(query.group_by(charges.c.subjects)) if covers(cap.subject, row[0].split("\n"))
-    ]
+    which = {
+        "month": {"organization": organization, "month": period},
+        "run": {"root": period},
+        "case": {"home": period},
+    }
+    rows = connection.execute(_SUMS.filter_by(**which[cap.per or "case"]))
+    sums = [row for row in rows if covers(cap.subject, row[0].split("\n"))]
     totals = {"micro_usd": sum(int(row[1] or 0) for row in sums), "tokens": sum(int(row[2]) for row in sums)}
     insert = budgets.insert().values(**key, **totals, reserved_micro_usd=0, reserved_tokens=0)
     return connection.execute(insert.returning(budgets)).mappings().one()

@@ -88,12 +88,18 @@ class Deployment:
     def trouble(self) -> StoreError | None:
         return self.worker.legs.trouble if self.worker else None
 
+    async def stop(self) -> None:
+        """Stop working. The database stays open."""
+        duties, self._duties = self._duties, None
+        if duties:
+            await duties.stop()
+        if self.worker:
+            await self.worker.stop()
+            self.worker = None
+
     async def _close(self) -> None:
         try:
-            if self._duties:
-                await self._duties.stop()
-            if self.worker:
-                await self.worker.stop()
+            await self.stop()
             if "runtime" in vars(self):
                 await self.runtime.close()
         finally:

@@ -1,6 +1,6 @@
 """A served organization's scenarios, played in a child process because a process can have only one worker.
 
-The child gets the candidate's files, the organization's secrets and the operator's allow-list, and throwaway
+The child gets the candidate's files, the organization's secrets and spend, the operator's allow-list, and throwaway
 databases. It is never told where the real one is.
 """
 
@@ -20,12 +20,14 @@ from weakref import WeakKeyDictionary
 from casework.agents.confinement import is_served
 from casework.definitions import folder
 from casework.errors import CaseworkError, Throttled, UsageError
+from casework.governance import budgets
+from casework.governance.budgets import Charge
 from casework.service.access import ROLES, Acting
 from casework.service.authoring.publishing import Candidate
 from casework.service.deployment import Deployment
 from casework.service.identity import secrets
 from casework.service.rehearsal import scenarios
-from casework.service.rehearsal.scenarios import Manner
+from casework.service.rehearsal.scenarios import Account, Manner
 from casework.store.entries import User
 from casework.values import JsonObject
 
@@ -37,6 +39,7 @@ AT_ONCE = 4
 """For each organization, in each server process."""
 
 _WITHHELD = ("CASEWORK_DATABASE_URL", "CASEWORK_KEY", "CASEWORK_NEW_KEY", "CASEWORK_BLOB_URL")
+_SPENT = "spent.jsonl"
 _running: WeakKeyDictionary[Deployment, list[str]] = WeakKeyDictionary()
 
 
@@ -52,6 +55,7 @@ async def run(
     if running.count(acting.organization) >= AT_ONCE:
         raise Throttled(f"This organization is already running {AT_ONCE} tests. Try again when one has ended.")
     running.append(acting.organization)
+    db = deployment.store.db
     try:
         job = {
             "folder": str(deployment.folder),
@@ -60,10 +64,15 @@ async def run(
             "user": acting.user.model_dump(mode="json"),
             "names": list(names),
             "manner": asdict(manner),
+            "spent": await db.read(partial(budgets.month_so_far, organization=acting.organization)),
         }
         with tempfile.TemporaryDirectory(prefix="casework-trial-") as place:
             await asyncio.to_thread(_write, Path(place, "files"), candidate.files)
-            return await _in_child(Path(place), job)
+            try:
+                return await _in_child(Path(place), job)
+            finally:
+                if spent := _reported(Path(place)):
+                    await asyncio.shield(db.write(partial(budgets.book, organization=acting.organization, new=spent)))
     finally:
         running.remove(acting.organization)
 
@@ -78,6 +87,17 @@ def _write(root: Path, files: Mapping[str, bytes]) -> None:
     for path, data in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(data)
+
+
+def _report(place: Path, charges: list[Charge]) -> None:
+    """After each attempt, so that it stands if the child is killed."""
+    with (place / _SPENT).open("a") as file:
+        file.writelines(json.dumps(charge) + "\n" for charge in charges)
+
+
+def _reported(place: Path) -> list[Charge]:
+    lines = (place / _SPENT).read_text().split("\n")[:-1] if (place / _SPENT).exists() else []
+    return [Charge(*json.loads(line)) for line in lines]
 
 
 async def _in_child(place: Path, job: JsonObject) -> list[JsonObject]:
@@ -107,6 +127,7 @@ async def _in_child(place: Path, job: JsonObject) -> list[JsonObject]:
 async def _play(root: Path, job: JsonObject) -> list[JsonObject]:
     release, found, results = folder.read_folder(root), folder.read_scenarios(root), []
     tester = Acting(User.model_validate(job["user"]), job["organization"], frozenset(ROLES), operator=True)
+    account = Account([Charge(*charge) for charge in job["spent"]], partial(_report, root.parent))
 
     def locate(named: str) -> Path:
         for path in folder.places_of(named):
@@ -119,8 +140,8 @@ async def _play(root: Path, job: JsonObject) -> list[JsonObject]:
         if scenario.user:  # anyone can write any name there, so it must open no real system
             scenario = scenario.model_copy(update={"real_reads": False})
             acting = replace(tester, user=User(name=scenario.user, groups=("*",)))
-        home, manner = Path(job["folder"]), Manner(**job["manner"])
-        results.append(await scenarios.run_one(home, job["env"], acting, release, name, scenario, locate, manner))
+        home, env, manner = Path(job["folder"]), job["env"], Manner(**job["manner"])
+        results.append(await scenarios.run_one(home, env, acting, release, name, scenario, locate, manner, account))
     return results
 
 

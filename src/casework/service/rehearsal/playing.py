@@ -70,6 +70,8 @@ async def play(
         async with asyncio.timeout(scenario.timeout_seconds):
             await (player.check(scenario.check) if scenario.check else player.run(locate, model))
         attempt.failures += [failure for text in scenario.expect if (failure := unmet(text, attempt.released))]
+        if attempt.failures and player.halt:
+            attempt.failures.append(f"It could not go on: {player.halt}.")
     except TimeoutError:
         waiting = f" It was waiting: {player.waiting}." if player.waiting else ""
         attempt.failures.append(f"It did not end within {scenario.timeout_seconds:g} seconds.{waiting}")
@@ -101,6 +103,7 @@ class _Player:
     attempt: Attempt
     root: str | None = None
     waiting: str | None = None
+    halt: str | None = None
 
     async def run(self, locate: staging.Locate, model: str | None) -> None:
         deployment, acting, ask, workflow = self.deployment, self.acting, self.scenario.ask, self.scenario.workflow
@@ -115,6 +118,7 @@ class _Player:
             if halt := await deployment.store.db.read(partial(halted, root=root)):
                 if await self._stopped_for_model(root):
                     raise Unplayed(f"It could not go on: {halt}.")
+                self.halt = halt  # a cap, which the scenario may expect
                 break
             if not any([await self._decide(asked, unused) for asked in await self._pending(root)]):
                 break

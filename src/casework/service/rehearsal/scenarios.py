@@ -16,6 +16,8 @@ from casework.definitions.folder import folders_of, inputs_of, places_of, read_f
 from casework.definitions.release import Release
 from casework.definitions.scenario import Scenario
 from casework.errors import DefinitionError, UsageError, unknown
+from casework.governance import budgets
+from casework.governance.budgets import Charge
 from casework.service import project, views
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
@@ -36,6 +38,15 @@ class Manner:
     """Fail a scenario that was saved under another configuration."""
     shown: bool = False
     """Give what was released even if the scenario passes."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """Ties throwaway databases to the monthly caps of a real organization."""
+
+    spent: list[Charge]
+    """Each attempt starts from this, and adds its own."""
+    report: Callable[[list[Charge]], None]
 
 
 async def run_folder(
@@ -62,13 +73,11 @@ async def run_one(
     scenario: Scenario,
     locate: Locate,
     manner: Manner,
+    account: Account | None = None,
 ) -> JsonObject:
     started, attempts, live = time.monotonic(), [], manner.live or manner.model is not None
     for _ in range(manner.repeat):
-        async with _throwaway(folder, env) as deployment:
-            await deployment.store.db.write(
-                partial(deployment.store.add_organization, organization=acting.organization)
-            )
+        async with _throwaway(folder, env, acting.organization, account) as deployment:
             await deployment.store.publish(acting.organization, release)
             attempts.append(await play(deployment, acting, scenario, locate, live=live, model=manner.model))
     return _result(name, scenario, release, attempts, manner) | {"seconds": round(time.monotonic() - started, 3)}
@@ -121,12 +130,23 @@ def _finder(files: Path | Mapping[str, bytes]) -> Callable[[str], bool]:
 
 
 @asynccontextmanager
-async def _throwaway(folder: Path, env: Mapping[str, str]) -> AsyncIterator[Deployment]:
+async def _throwaway(
+    folder: Path, env: Mapping[str, str], organization: str, account: Account | None
+) -> AsyncIterator[Deployment]:
     with tempfile.TemporaryDirectory(prefix="casework-scenario-") as state:
         url = sa.URL.create("sqlite", database=str(Path(state, "scenario.db"))).render_as_string()
         own = {"CASEWORK_DATABASE_URL": url, "CASEWORK_BLOB_URL": "", "CASEWORK_KEY": new_key()}
         async with Deployment.open(folder, {**env, **own}) as deployment:
+            db = deployment.store.db
+            await db.write(partial(deployment.store.add_organization, organization=organization))
+            if account:
+                await db.write(partial(budgets.book, organization=organization, new=account.spent))
             yield deployment
+            if account:
+                await deployment.stop()  # a call that was in flight when time ran out is paid for too
+                charges = await db.read(partial(budgets.charges_after, count=len(account.spent)))
+                account.spent.extend(charges)
+                account.report(charges)
 
 
 def _changes(scenario: Scenario, release: Release) -> dict[str, str]:

@@ -1,0 +1,141 @@
+"""The sweeper: it starts what is due, and what nobody else is running."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import sqlalchemy as sa
+
+from casework import telemetry
+from casework.errors import StoreError
+from casework.orchestration import leases
+from casework.orchestration.legs import LegRunner
+from casework.orchestration.queue import Queue
+from casework.orchestration.scheduler import Scheduler
+from casework.store.store import Row, stream_row
+from casework.store.tables import fanouts, streams
+
+SWEEP_SECONDS = 0.2
+STRANDED_EVERY = 5  # sweeps
+IDLE_EVERY = 25
+"""While nothing runs, waits or is due, the other sweeps only look."""
+TIDY_EVERY = 50
+STUCK_SECONDS = 10
+
+_DUE = sa.select(streams.c.id, streams.c.organization).where(streams.c.wake_at <= sa.bindparam("now")).limit(1000)
+_RUNNING = sa.select(streams.c.id, streams.c.organization, streams.c.leg).filter_by(status="running")
+_WAITING = (
+    sa.select(fanouts.c.organization)
+    .join(streams, streams.c.id == fanouts.c.root)
+    .where(fanouts.c.queued_at > 0, streams.c.halted.is_(None))
+    .distinct()
+)
+_LOOK = sa.select(
+    _RUNNING.with_only_columns(sa.func.count()).scalar_subquery().label("running"),
+    _DUE.exists().label("due"),
+    _WAITING.exists().label("waiting"),
+)
+
+
+class Sweeper:
+    def __init__(
+        self,
+        worker: str,
+        scheduler: Scheduler,
+        queue: Queue,
+        legs: LegRunner,
+        lease_seconds: float,
+        steady: Callable[[], bool],
+    ) -> None:
+        self._worker, self._scheduler, self._queue, self._legs = worker, scheduler, queue, legs
+        self._db, self._lease_seconds, self._steady = scheduler.store.db, lease_seconds, steady
+        self._idle_legs: dict[str, float] = {}
+        self._busy = True
+
+    async def run(self) -> None:
+        chores = (
+            (self._wake_due, 1),
+            (self._take_over, 1),
+            (self._restart_stranded, STRANDED_EVERY),
+            (self._admit_waiting, STRANDED_EVERY),
+            (self._queue.forget_finished, TIDY_EVERY),
+        )
+        for sweep in itertools.count():
+            await self._attempt(self._look)
+            for chore, every in chores if self._busy or sweep % IDLE_EVERY == 0 else ():
+                if sweep % every == 0:
+                    await self._attempt(chore)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _attempt(self, chore: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await chore()
+            self._legs.troubles.passed(chore.__name__)
+        except Exception as error:
+            telemetry.event("sweep failed", logging.WARNING, error=telemetry.place_of(error))
+            if isinstance(error, StoreError) and self._db.is_sqlite:  # on Postgres, the lease tells
+                self._legs.troubles.failed(chore.__name__, error)
+
+    async def _look(self) -> None:
+        """One statement, which costs far less than a poll of the queue."""
+        seen = await self._db.read(lambda connection: connection.execute(_LOOK, {"now": time.time()}).one())
+        self._busy = any(seen)
+        if seen.running > len(self._legs.running):  # another process may have enqueued a leg
+            self._queue.poke()
+
+    async def _wake_due(self) -> None:
+        def wake(connection: sa.Connection, stream: str) -> None:
+            wake_at = stream_row(connection, stream).wake_at
+            if wake_at is not None and wake_at <= time.time():  # another sweeper may have been quicker
+                self._scheduler.wake(connection, stream)
+
+        due = await self._db.read(lambda connection: connection.execute(_DUE, {"now": time.time()}).all())
+        await asyncio.gather(*(self._scheduler.change(row.organization, partial(wake, stream=row.id)) for row in due))
+
+    async def _take_over(self) -> None:
+        seconds = self._lease_seconds
+        lapsed = await self._db.read(leases.lapsed)
+        steady = self._steady()
+        for lease in lapsed:
+            if lease.worker == self._worker or not (steady or leases.given_up(lease)):
+                continue
+            if await self._db.write(partial(leases.claim, lease=lease, by=self._worker, seconds=seconds)):
+                await self._queue.recover(lease.worker)
+                await self._db.write(partial(leases.forget, worker=lease.worker, by=self._worker))
+                if lease.expires_at:
+                    telemetry.event("took over", logging.WARNING, worker=self._worker, previous=lease.worker)
+
+    async def _restart_stranded(self) -> None:
+        """Start a leg for each running stream that has none."""
+
+        def restart(connection: sa.Connection, seen: Row) -> None:
+            row = stream_row(connection, seen.id)
+            if (row.status, row.leg) == ("running", seen.leg):
+                self._scheduler.start(connection, row.id)
+
+        running = await self._db.read(lambda connection: connection.execute(_RUNNING).all())
+        legs = await self._queue.unfinished()
+        await self._free_stuck(legs)
+        stranded = [row for row in running if row.leg not in legs]
+        await asyncio.gather(*(self._scheduler.change(r.organization, partial(restart, seen=r)) for r in stranded))
+
+    async def _free_stuck(self, legs: dict[str, str | None]) -> None:
+        """A leg that is taken but not running would hold its stream for ever."""
+        # A frozen worker can wake and take legs in the moment before it finds that its lease is gone.
+        for worker in {by for by in legs.values() if by} - await self._db.read(leases.holders):
+            await self._queue.recover(worker)
+        # DBOS gives up on a leg whose start or end it could not record, as on a full disk.
+        now, running = time.monotonic(), {running.leg for running in self._legs.running.values()}
+        idle = (leg for leg, by in legs.items() if by == self._worker and leg not in running)
+        self._idle_legs = {leg: self._idle_legs.get(leg, now) for leg in idle}
+        stuck = [leg for leg, since in self._idle_legs.items() if now - since > STUCK_SECONDS]
+        self._legs.given_up.update(stuck)
+        await self._queue.forget(stuck)
+
+    async def _admit_waiting(self) -> None:
+        """Admit the cases that a raised limit has made room for."""
+        for organization in await self._db.read(lambda connection: connection.scalars(_WAITING).all()):
+            await self._scheduler.change(organization, partial(self._scheduler.admit, organization=organization))
