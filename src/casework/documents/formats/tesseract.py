@@ -56,7 +56,7 @@ Row = list[Word]
 
 def rows_in(grey: Image.Image, segmentation: str) -> list[Row]:
     pixels = io.BytesIO()
-    grey.save(pixels, "PPM")
+    grey.save(pixels, "TIFF", compression="packbits", icc_profile=None)  # tesseract is slow to take bytes from a pipe
     command = ["tesseract", "stdin", "stdout", "--psm", segmentation, "-c", "tessedit_create_tsv=1"]
     try:
         done = subprocess.run(command, input=pixels.getvalue(), capture_output=True, check=False)
