@@ -12,3 +12,11 @@ def reader():
     reader = Reader(page_seconds=AN_HOUR)
     yield reader
     asyncio.run(reader.close())
+
+
+@pytest.fixture
+async def own_reader():
+    readers = []
+    yield lambda **options: readers.append(Reader(**options)) or readers[-1]
+    for reader in readers:
+        await reader.close()

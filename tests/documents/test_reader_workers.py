@@ -12,19 +12,11 @@ import pytest
 from made_files import message, needs_tesseract, page, pdf, saved, scan
 from PIL import Image
 
-from casework.documents import Reader, wire
+from casework.documents import wire
 from support.clocks import AN_HOUR, eventually
 
 LETTER = pdf(page("Dear Maria Lopez"))
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and Linux's limit on memory")
-
-
-@pytest.fixture
-async def own_reader():
-    readers = []
-    yield lambda **options: readers.append(Reader(**options)) or readers[-1]
-    for reader in readers:
-        await reader.close()
 
 
 @pytest.fixture

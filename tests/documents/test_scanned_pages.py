@@ -6,9 +6,10 @@ import pytest
 from made_files import BILL, FAX_HEADER, bytes_of, needs_tesseract, page, pdf, saved, scan, scribbles
 from PIL import Image, ImageChops, ImageDraw, ImageOps
 
-from casework.documents import Reader
-
 pytestmark = needs_tesseract
+
+STRIP = b"/CropBox[0 130 612 296]"
+"""Of a page that is illegible, and so is read in many ways."""
 
 
 def lines(found):
@@ -16,7 +17,8 @@ def lines(found):
 
 
 async def test_every_page_ends_as_text_ocr_blank_or_unreadable(reader):
-    mixed = pdf(page("Cover letter"), page(image=scan()), page(), page(image=scribbles()), page(image=scan([])))
+    illegible = page(image=scribbles(), entries=STRIP)
+    mixed = pdf(page("Cover letter"), page(image=scan()), page(), illegible, page(image=scan([])))
     pages = await reader.read("mixed.pdf", mixed)
     assert [(p.number, p.status) for p in pages] == list(enumerate(["text", "ocr", "blank", "unreadable", "blank"], 1))
     assert lines(pages[1]) == BILL
@@ -85,8 +87,8 @@ async def test_a_fax_header_does_not_vouch_for_an_illegible_page(reader, make):
 @pytest.mark.parametrize(
     "make",
     [
-        pytest.param(lambda: Image.frombytes("L", (300, 300), random.Random(1).randbytes(90_000)), id="static"),
-        pytest.param(lambda: Image.new("L", (800, 800), 0), id="black"),
+        pytest.param(lambda: Image.frombytes("L", (150, 150), random.Random(1).randbytes(22_500)), id="static"),
+        pytest.param(lambda: Image.new("L", (300, 300), 0), id="black"),
         pytest.param(lambda: Image.linear_gradient("L"), id="shadow"),
         pytest.param(scribbles, id="scribbles"),
     ],
@@ -117,7 +119,7 @@ async def test_a_scanned_table_keeps_each_amount_beside_its_line(reader):
 
 
 async def test_a_drawing_with_no_text_is_not_blank(reader):
-    [found] = await reader.read("a.pdf", pdf(page(drawing=b"100 100 m 300 300 l 400 120 l f")))
+    [found] = await reader.read("a.pdf", pdf(page(drawing=b"100 150 m 300 280 l 400 160 l f", entries=STRIP)))
     assert found.status == "unreadable"
 
 
@@ -135,13 +137,9 @@ async def test_a_scan_pasted_into_word_is_read(reader):
     assert (found.status, found.part, lines(found)) == ("ocr", "image1.png", BILL)
 
 
-async def test_scanned_pages_keep_their_order_across_workers():
+async def test_scanned_pages_keep_their_order_across_workers(own_reader):
     words = ["Admission", "Billing", "Consent", "Discharge", "Estimate"]
-    reader = Reader(workers=3)
-    try:
-        pages = await reader.read("a.pdf", pdf(*(page(image=scan([f"{word} record"])) for word in words)))
-    finally:
-        await reader.close()
+    pages = await own_reader(workers=3).read("a.pdf", pdf(*(page(image=scan([f"{word} record"])) for word in words)))
     assert [p.text for p in pages] == [f"{word} record" for word in words]
 
 
