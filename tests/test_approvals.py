@@ -183,6 +183,19 @@ def test_an_edit_clears_the_approvals_given_so_far(gated, project):
     assert gated.sent == [("37", "form")]
 
 
+def test_an_approval_of_what_was_listed_is_refused_once_someone_has_edited_it(gated, project):
+    project.policy(ALLOW, ASK_FIRST | {"approvers": 2})
+    gated.run()
+    [listed] = gated.pending
+    project("approvals", "approve", listed["id"], "--as", "lead-b", "--args", '{"document": "form"}')
+
+    stale = project("approvals", "approve", listed["id"], "--as", "lead-a", "--seen", listed["version"])
+
+    assert (stale.code, "edited" in stale.err, gated.sent) == (1, True, [])
+    project("approvals", "approve", listed["id"], "--as", "lead-a", "--seen", gated.pending[0]["version"])
+    assert gated.sent == [("37", "form")]
+
+
 def test_of_two_racing_decisions_one_wins_and_the_other_is_told(desk, project):
     project.policy(ALLOW, ASK_FIRST)
     desk.steps({"id": "send", "tool": "office.send", "args": {"document": "bill"}})

@@ -87,9 +87,12 @@ class Client:
         """Every pending approval, oldest first."""
         return self._server.pages("/approvals", {})
 
-    def approve(self, approval: str, *, args: Mapping[str, Any] | None = None) -> "Decision":
-        """Approve, with `args` in place of the proposed arguments if given. The run goes on by itself."""
-        return self._decide(approval, decision="approve", args=None if args is None else dict(args))
+    def approve(self, approval: str, *, args: Mapping[str, Any] | None = None, seen: str | None = None) -> "Decision":
+        """Approve, with `args` in place of the proposed arguments if given. The run goes on by itself.
+
+        With `seen`, the `version` that was listed, it is refused if someone has edited the arguments since.
+        """
+        return self._decide(approval, decision="approve", args=None if args is None else dict(args), seen=seen)
 
     def reject(self, approval: str, *, reason: str | None = None) -> "Decision":
         """Reject. The agent is told the reason."""

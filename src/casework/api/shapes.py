@@ -93,6 +93,7 @@ class Approval(TypedDict):
     tool: str | None
     args: dict[str, Any]
     group: str | None
+    version: NotRequired[str]
 
 
 class Decision(TypedDict):

@@ -71,6 +71,9 @@ def approve(
     args: Annotated[
         str | None, typer.Option(metavar="JSON", help="Approve these arguments in place of the proposed ones.")
     ] = None,
+    seen: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Refuse if it was edited after this version was listed.")
+    ] = None,
 ) -> None:
     """Approve, and carry the run on."""
     from casework.service import inbox
@@ -81,7 +84,7 @@ def approve(
         edited = None
     if args is not None and (not isinstance(edited, dict) or len(ids) > 1):
         raise UsageError("""--args takes one JSON object, like '{"amount": 20}', for one approval.""")
-    _settle(Invocation.of(context), ids, inbox.decide, decision="approve", args=edited)
+    _settle(Invocation.of(context), ids, inbox.decide, decision="approve", args=edited, seen=seen)
 
 
 @approvals.command()

@@ -79,6 +79,7 @@ def _approval(stream: Stream, row: Row) -> JsonObject:
     return {
         "tool": asked.tool,
         "args": shown_args(approval),
+        "version": version_of(stream, approval),
         "group": unmet[0].group,
         "step": asked.step,
         "task": asked.task or asked.description,
@@ -119,8 +120,10 @@ async def decide(
     reason: str | None = None,
     seen: str | None = None,
 ) -> JsonObject:
-    """Approve or reject. Gives `{id, status, run}`. The status is still `pending` if more people must approve."""
-    # `seen` is the version that the person was shown.
+    """Approve or reject. Gives `{id, status, run}`. The status is still `pending` if more people must approve.
+
+    With `seen`, the `version` that was listed, it is refused if someone has edited the arguments since.
+    """
     store, scheduler = deployment.store, await deployment.scheduler()
     entry = ApprovalDecided(
         approval=approval, decision=decision, by=acting.user, args=plain(args), reason=plain(reason)

@@ -26,7 +26,7 @@ OPERATIONS: list[Operation] = [
     Operation("GET", "/agents/{agent}/speakable", voice.check),
     Operation("GET", "/approvals", inbox.list_approvals, shape=list[shapes.Approval]),
     Operation("GET", "/approvals/{approval}", inbox.show_approval, shape=shapes.Approval),
-    Operation("POST", "/approvals/{approval}", inbox.decide, hidden=("seen",), shape=shapes.Decision),
+    Operation("POST", "/approvals/{approval}", inbox.decide, shape=shapes.Decision),
     Operation("GET", "/effects", inbox.list_effects, shape=list[shapes.Effect]),
     Operation("POST", "/effects/{effect}", inbox.resolve, shape=shapes.Resolution),
     Operation("GET", "/spend", spend.report),
