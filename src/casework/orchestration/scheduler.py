@@ -23,6 +23,7 @@ from casework.store.store import Row, Store, stream_row
 from casework.store.tables import fanouts, organizations, streams
 
 T = TypeVar("T")
+Condition = sa.ColumnElement[bool]
 
 ENDED = ("completed", "partial", "failed", "blocked", "cancelled")
 ACTIVE = ("running", "waiting", "queued")
@@ -223,8 +224,12 @@ class Scheduler:
 
     def wake_followers(self, connection: sa.Connection, organization: str) -> None:
         """An unknown effect is resolved, and other cases may be paused on one with the same key."""
-        query = sa.select(streams.c.id).filter_by(status="paused", organization=organization, reason="effect")
-        for stream in connection.scalars(query).all():
+        self._wake_paused(connection, streams.c.organization == organization, streams.c.reason == "effect")
+
+    def _wake_paused(self, connection: sa.Connection, among: Condition, reason: Condition) -> None:
+        """A leg that is running may already have seen that reason, and be about to pause for it."""
+        connection.execute(streams.update().where(among).filter_by(status="running").values(again=True))
+        for stream in connection.scalars(sa.select(streams.c.id).where(among, reason).filter_by(status="paused")).all():
             self.wake(connection, stream)
 
     def lift_halt(self, connection: sa.Connection, root: str) -> None:
@@ -235,12 +240,8 @@ class Scheduler:
     def resume(self, connection: sa.Connection, root: str) -> None:
         row = stream_row(connection, root)
         set_row(connection, root, halted=None)
-        stalled = sa.select(streams.c.id).filter_by(root=root, status="paused")
-        for stream in connection.scalars(stalled.where(streams.c.reason.not_in(("approval", "child")))).all():
-            self.wake(connection, stream)
+        self._wake_paused(connection, streams.c.root == root, streams.c.reason.not_in(("approval", "child")))
         if row.halted:
-            # A leg that has seen the halt, and has not yet paused for it, must look again.
-            connection.execute(streams.update().filter_by(root=root, status="running").values(again=True))
             active = sa.select(streams.c.parent).filter_by(root=root).where(streams.c.status.in_(ACTIVE))
             for parent in filter(None, connection.scalars(active.distinct()).all()):
                 self._stir(connection, parent)
