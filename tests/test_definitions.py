@@ -113,6 +113,7 @@ STEP = "steps:\n  - id: one\n"
             "steps:\n  - {id: first-step, agent: clerk}",
             "2: 'first-step' must be letters, digits and '_'",
         ),
+        ("workflows/w.yaml", "steps: []", "1: 'steps' is empty. Add at least one."),
         ("workflows/w.yml", STEP, "1: Casework reads only .yaml files here."),
         ("tools/office.yaml", "type: code\nmodule: office.py\nurl: x", "3: no field 'url'."),
         (
@@ -292,3 +293,8 @@ def test_projects_are_read_side_by_side_while_the_collector_runs():
     finally:
         gc.set_threshold(*thresholds)
         gc.callbacks.remove(let_others_run)
+
+
+def test_a_faulty_step_is_not_also_called_a_missing_one(desk, project):
+    project.write("workflows/w.yaml", "steps:\n  - {id: first-step, agent: clerk}")
+    assert project("validate").err.count("workflows/w.yaml:") == 1

@@ -48,7 +48,9 @@ def validated(kind: Any, source: Source, **extra: Json) -> Any:
     try:
         return _adapter(kind).validate_python({**source.value, **extra})
     except PydanticError as error:
-        raise DefinitionError("\n".join(_explain(source, detail) for detail in error.errors())) from None
+        # A list whose items are all at fault counts as too short as well, which would only mislead.
+        details = [d for d in error.errors() if d["type"] != "too_short" or not d["input"]]
+        raise DefinitionError("\n".join(_explain(source, detail) for detail in details)) from None
 
 
 @cache
@@ -76,6 +78,8 @@ def _explain(source: Source, detail: ErrorDetails) -> str:
             message = unknown(name, context["tag"], re.findall(r"'([^']*)'", context["expected_tags"]))
         case "union_tag_not_found":
             message = f"{context['discriminator']} is missing. Add it."
+        case "too_short":
+            message = f"'{name}' is empty. Add at least one."
         case "tuple_type":
             message = f"'{name}' is a list. Write it as [a, b]."
         case "model_type" | "dict_type" | "model_attributes_type":
