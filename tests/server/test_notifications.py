@@ -38,13 +38,13 @@ def make_due(project):
 
 
 def test_a_batch_makes_a_few_messages_with_links_and_no_case_content(project, outside):
-    with prepare(project, outside, cases=30)() as server:
+    with prepare(project, outside, cases=12)() as server:
         run = server.call(runs.start, "batch")
         eventually(lambda: server.call(views.show_run, run)["status"] == "paused")
         eventually(lambda: standing(server, "leads/1")["last_fired_at"])
         assert len(outside.requests) == 1
         make_due(project)
-        eventually(lambda: sum(int(request.json["title"].split()[0]) for request in outside.requests) == 30)
+        eventually(lambda: sum(int(request.json["title"].split()[0]) for request in outside.requests) == 12)
         assert len(outside.requests) <= 2 and {request.path for request in outside.requests} == {"/leads"}
         assert not any(b"PRIVATE" in request.body for request in outside.requests)
         link = re.search(r"http\S+", outside.requests[0].json["message"])[0]

@@ -5,7 +5,7 @@ import re
 
 from casework.service import inbox, runs, views
 from casework.testing import Project, call, handoff
-from support.clocks import eventually
+from support.clocks import AN_HOUR, eventually
 from support.console import MARKUP
 from support.desk import ALLOW, ASK_FIRST, Desk
 from support.served import Served
@@ -21,7 +21,8 @@ def served(folder):
     sane = {"subject": "organization", "target": "tool:office.send", "effect": "check", "check": "sane"}
     project.policy(ALLOW, ASK_FIRST | {"when": f"!({large['when']})"}, ASK_FIRST | large, sane)
     project.write("checks/sane.yaml", {"type": "rule", "rule": "call.args.document != 'passport'", "message": "No."})
-    project.write("checks/never.yaml", {"type": "script", "script": "never.py", "message": "It could not be verified."})
+    never = {"type": "script", "script": "never.py", "message": "It could not be verified.", "timeout_seconds": AN_HOUR}
+    project.write("checks/never.yaml", never)
     project.write("checks/never.py", "def check(evidence):\n    return {'pass': False, 'reason': 'PRIVATE-REASON'}\n")
     project.agent("reader", tools=["files.*", "office.lookup"])
     project.agent("guarded", tools=["office.lookup"], checks={"draft": ["never"]})
