@@ -51,7 +51,7 @@ def too_deep(value: Json, depth: int = MAX_DEPTH) -> bool:
 
 
 def with_integers(value: Json) -> Json:
-    """For a protocol that carries every number as a double: one that is surely whole becomes an integer again."""
+    """A double that is surely whole becomes an integer."""
     if isinstance(value, dict):
         return {key: with_integers(item) for key, item in value.items()}
     if isinstance(value, list):

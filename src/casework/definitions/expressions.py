@@ -91,8 +91,10 @@ def evaluate(text: str, scope: Scope) -> Json:
                 if named is not None and isinstance(value, dict):
                     value = {key: value[key] for key in named if key in value}
                 context.add_variable(name, value)
+        if type(result := program.compiled.execute(context)) in (str, bool):
+            return result
         # Sorted, because CEL's maps come back in a different order each time.
-        return json.loads(json.dumps(program.compiled.execute(context), sort_keys=True, allow_nan=False, default=_iso))
+        return json.loads(json.dumps(result, sort_keys=True, allow_nan=False, default=_iso))
     except KeyError as error:
         raise ExpressionError(f"`{text}` failed: there is no {error}.") from None
     except (KeyboardInterrupt, SystemExit):

@@ -134,7 +134,8 @@ def prepay(
         raise Crowded
     charge = Charge(stream.root, None, month, actor.subjects, wanted.micro_usd, 0)
     _count_now(connection, stream.organization, [charge])
-    return int(connection.execute(charges.insert().returning(charges.c.id), _row(stream.organization, charge)).one().id)
+    [row] = _rows(stream.organization, [charge])
+    return int(connection.execute(charges.insert().returning(charges.c.id), row).one().id)
 
 
 def correct(connection: sa.Connection, charge: int, usd: float | None) -> None:
@@ -231,11 +232,12 @@ def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> 
 
 
 def _insert(connection: sa.Connection, organization: str, new: Sequence[Charge]) -> None:
-    insert_rows(connection, charges, [_row(organization, charge) for charge in new])
+    insert_rows(connection, charges, _rows(organization, new))
 
 
-def _row(organization: str, charge: Charge) -> dict[str, Any]:
-    return charge._asdict() | {"organization": organization, "subjects": "\n".join(charge.subjects), "day": today()}
+def _rows(organization: str, new: Sequence[Charge]) -> list[dict[str, Any]]:
+    shared = {"organization": organization, "day": today()}
+    return [charge._asdict() | shared | {"subjects": "\n".join(charge.subjects)} for charge in new]
 
 
 def _count(connection: sa.Connection, organization: str, new: Sequence[Charge], changes: _Changes) -> None:

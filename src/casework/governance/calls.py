@@ -17,7 +17,7 @@ from casework.store.entries import CallAnswered, EffectIntended
 from casework.store.journal import Journal
 from casework.store.pauses import Pause
 from casework.store.state import CallState
-from casework.values import Json, plain
+from casework.values import Json, plain, with_integers
 
 MAX_AT_ONCE = 16
 
@@ -117,7 +117,7 @@ class Caller:
         rehearsed = self.gate.journal.state.opened.options.dry_run and not tool.acts
         if template is None or tool.effect == "read" or rehearsed:
             return None
-        return expressions.render_text(template, {**self.gate.actor.scope, "args": effects.by_value(admitted.args)})
+        return expressions.render_text(template, {**self.gate.actor.scope, "args": with_integers(admitted.args)})
 
     async def _refuse(self, call: CallState, denied: Denied) -> None:
         if call.intent:

@@ -14,7 +14,7 @@ from casework.store.journal import Journal
 from casework.store.pauses import Interruption, Pause
 from casework.store.store import Purged, Row, Stream, new_id
 from casework.store.tables import effects
-from casework.values import Json, JsonObject, canonical, dumps
+from casework.values import Json, JsonObject, canonical, dumps, with_integers
 
 
 class KeyTaken(Interruption):
@@ -31,12 +31,8 @@ class FirstResult:
 def key_for(journal: Journal, tool: str, args: JsonObject, declared: Json | None) -> str:
     """A declared key holds across runs. Without one, the same arguments are one effect within a case."""
     home = journal.state.opened.home or journal.stream.root
-    return journal.stream.keys.name(canonical([tool, home, by_value(args)] if declared is None else [tool, declared]))
-
-
-def by_value(args: JsonObject) -> Json:
-    """With 5.0 as 5, since a model may write either and mean the same effect."""
-    return json.loads(dumps(args), parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n)
+    named = [tool, home, with_integers(args)] if declared is None else [tool, declared]  # a model may write 5.0 for 5
+    return journal.stream.keys.name(canonical(named))
 
 
 def unseal(stream: Stream, row: Row) -> JsonObject:

@@ -1,10 +1,11 @@
 """What policy says. Deny beats approval beats allow; no rule means deny; an error means deny."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from casework.definitions import expressions
 from casework.definitions.expressions import Scope
@@ -13,6 +14,10 @@ from casework.definitions.release import Release
 from casework.errors import ExpressionError
 from casework.store.entries import Requirement, User
 from casework.values import JsonObject
+
+MATCHES_KEPT = 10_000
+_MATCHING: WeakKeyDictionary[Release, dict[object, list[Rule]]] = WeakKeyDictionary()
+"""A release's rules for some subjects, targets and effects, so that a call costs no more under a long policy."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class Rules:
         approvals: list[ApprovalRule] = []
         for release in self._releases:
             try:
-                rules = [*_applying(release, actor, targets, args, ("allow", "deny", "approval"))]
+                rules = _applying(release, actor, targets, args, ("allow", "deny", "approval"))
             except ExpressionError as error:
                 return Denied(f"a policy condition could not be evaluated: {error}")
             if any(rule.effect == "deny" for rule in rules):
@@ -99,22 +104,21 @@ class Rules:
         return [r for r in _applying(self._current, actor, ("spend", "tokens"), None, ("cap",)) if isinstance(r, Cap)]
 
 
-def _matching(release: Release, actor: Actor, targets: Sequence[str], effects: Sequence[str]) -> Iterator[Rule]:
-    for rule in release.policy.rules:
-        if (
-            rule.effect in effects
+def _applying(
+    release: Release, actor: Actor, targets: tuple[str, ...], args: JsonObject | None, effects: tuple[str, ...]
+) -> list[Rule]:
+    known, key = _MATCHING.setdefault(release, {}), (actor.subjects, targets, effects)
+    if (matching := known.get(key)) is None:
+        if len(known) >= MATCHES_KEPT:
+            known.clear()
+        matching = known[key] = [
+            rule
+            for rule in release.policy.rules
+            if rule.effect in effects
             and any(fnmatchcase(target, rule.target) for target in targets)
             and covers(rule.subject, actor.subjects)
-        ):
-            yield rule
-
-
-def _applying(
-    release: Release, actor: Actor, targets: Sequence[str], args: JsonObject | None, effects: Sequence[str]
-) -> Iterator[Rule]:
-    for rule in _matching(release, actor, targets, effects):
-        if rule.when is None or expressions.holds(rule.when, {**actor.scope, "args": args or {}}):
-            yield rule
+        ]
+    return [r for r in matching if r.when is None or expressions.holds(r.when, {**actor.scope, "args": args or {}})]
 
 
 @dataclass(frozen=True)

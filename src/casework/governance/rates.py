@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import sqlalchemy as sa
 
 from casework.definitions.settings import ModelDefinition
 from casework.store.database import clock, insert_new
 from casework.store.journal import Journal
+from casework.store.keys import OrganizationKeys
 from casework.store.pauses import Interruption
 from casework.store.tables import rates
 from casework.values import canonical
@@ -31,13 +33,18 @@ class Endpoint:
     key: str
     """What its rate is kept under: one name at two addresses, or with two keys, has two rates."""
 
-    @classmethod
-    def of(cls, journal: Journal, model: ModelDefinition) -> "Endpoint":
-        return cls(model.name, journal.stream.keys.name(canonical([model.name, model.base_url, model.api_key])))
+    @staticmethod
+    def of(journal: Journal, model: ModelDefinition) -> "Endpoint":
+        return _endpoint(journal.stream.keys, model.name, model.base_url, model.api_key)
 
     @property
     def hold(self) -> str:
         return f"{self.key} retry-after"
+
+
+@lru_cache(maxsize=256)
+def _endpoint(keys: OrganizationKeys, name: str, base_url: str | None, api_key: str | None) -> Endpoint:
+    return Endpoint(name, keys.name(canonical([name, base_url, api_key])))
 
 
 def next_slot(connection: sa.Connection, organization: str, model: Endpoint, per_minute: int) -> float:

@@ -1,6 +1,7 @@
 """Group commit: the appends of an organization that wait at one moment share a transaction, and its statements."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -10,6 +11,10 @@ import sqlalchemy as sa
 from casework.store.database import Database, UnsureCommit
 
 T = TypeVar("T")
+
+GATHER_SECONDS = 0.015
+QUIET_TURNS = 6
+"""About as many turns of the event loop as a leg takes from one commit to its next."""
 
 
 class Part(NamedTuple, Generic[T]):
@@ -41,7 +46,9 @@ class Groups:
 
     async def _commit_waiting(self, organization: str) -> None:
         try:
-            while group := self._waiting.pop(organization, None):
+            while organization in self._waiting:
+                await _gather(self._waiting[organization])
+                group = self._waiting.pop(organization)
                 outcome = await self._commit(group)
                 for waiter in (member.committed for member in group if not member.committed.cancelled()):
                     waiter.set_exception(outcome) if isinstance(outcome, Exception) else waiter.set_result(outcome)
@@ -54,6 +61,15 @@ class Groups:
         except Exception as error:
             return error if len(group) == 1 or isinstance(error, UnsureCommit) else False
         return True
+
+
+async def _gather(group: list[_Member]) -> None:
+    """Let the legs that are ready join. A commit that ran beside them would only vie with them for the interpreter."""
+    until, quiet = time.monotonic() + GATHER_SECONDS, 0
+    while quiet < QUIET_TURNS and time.monotonic() < until:
+        size = len(group)
+        await asyncio.sleep(0)
+        quiet = quiet + 1 if len(group) == size else 0
 
 
 def _perform(parts: Sequence[Part[Any]], connection: sa.Connection) -> None:

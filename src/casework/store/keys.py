@@ -111,8 +111,11 @@ class OrganizationKeys(Cipher):
         self._labels = AESSIV(self.derive("labels"))
 
     def mac(self, *parts: bytes | str | int) -> bytes:
-        encoded = [part if isinstance(part, bytes) else str(part).encode() for part in parts]
-        return _digest(self._chain, b"".join([len(part).to_bytes(8) + part for part in encoded]))
+        message = b""
+        for part in parts:
+            encoded = part if isinstance(part, bytes) else str(part).encode()
+            message += len(encoded).to_bytes(8) + encoded
+        return _digest(self._chain, message)
 
     def label(self, text: str) -> bytes:
         """Encrypt a case's id or outcome so that equal ones stay equal, for lookups and counts."""

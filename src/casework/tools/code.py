@@ -35,6 +35,7 @@ class _Function:
                     default,
                 )
         self.arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        self.parameters = {name: str(field.alias) for name, field in self.arguments.model_fields.items()}
         schema = self.arguments.model_json_schema(schema_generator=_Untitled)
         schema.pop("title", None)
         self.tool = Tool(name, inspect.getdoc(function) or "", schema)
@@ -64,7 +65,7 @@ class FunctionToolset:
             parsed = described.arguments.model_validate(args)
         except ValidationError as error:
             raise ToolError(" ".join(misfits(error.errors(), "The arguments"))) from None
-        values = {str(field.alias): getattr(parsed, name) for name, field in described.arguments.model_fields.items()}
+        values = {parameter: getattr(parsed, name) for name, parameter in described.parameters.items()}
         if described.context:
             values[described.context] = context
         return await call_user_function(self._functions[tool], **values)
