@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from casework.orchestration import legs, queue, scheduler, sweeper, worker
+from support.clocks import AN_HOUR
 from support.http_server import until
 from support.processes import ALLOW, RUN, WORK, Office, wait_for
 
@@ -161,6 +162,34 @@ def test_short_commands_leave_no_finished_legs_behind(either_database, office, p
     assert office.sql("SELECT status FROM LEGS") == []
 
 
+@pytest.mark.parametrize(("seconds", "room", "trips"), [(AN_HOUR, 9, 1), (0, 9, 3), (AN_HOUR, 1, 3)])
+def test_cases_skip_the_queue_only_for_a_while_and_on_a_worker_with_room(
+    office, project, monkeypatch, seconds, room, trips
+):
+    monkeypatch.setattr(queue, "RELAY_SECONDS", seconds)
+    monkeypatch.setattr(legs, "LEGS_PER_WORKER", room)
+    office.batch(3, concurrency=1)
+    office.script, seen = ["Done."], []
+    office.during = lambda call: seen.extend(office.sql("SELECT leg FROM casework_streams WHERE kind = 'case'"))
+
+    assert statuses(project(*RUN)) == ["completed"] * 3
+
+    assert len(set(seen) - {(None,)}) == trips
+
+
+def test_a_case_whose_relay_is_dropped_is_started_again(either_database, office, project, monkeypatch):
+    run, dropped = legs.LegRunner.run, []
+
+    async def drop(*arguments):  # as a crash or a stop between two cases does
+        dropped.append(await run(*arguments))
+
+    monkeypatch.setattr(queue, "RELAY_SECONDS", AN_HOUR)
+    monkeypatch.setattr(legs.LegRunner, "run", drop)
+    office.batch(2, concurrency=1)
+
+    assert (project(*RUN).code, office.sent, len([*filter(None, dropped)])) == (0, ["1", "2"], 1)
+
+
 def test_a_leg_whose_end_could_not_be_recorded_does_not_hold_up_its_stream(office, project, monkeypatch):
     from dbos._sys_db import SystemDatabase
 
@@ -180,15 +209,14 @@ def test_a_leg_whose_end_could_not_be_recorded_does_not_hold_up_its_stream(offic
 def test_a_leg_that_starts_after_it_was_given_up_does_nothing(office, project, monkeypatch):
     run, late = legs.LegRunner.run, []
 
-    async def start_late(self, stream, leg):
+    async def start_late(self, stream, leg, relays_until):
         if stream.startswith("case") and not late:
             late.append(leg)
             await until(lambda: leg in self.given_up)
-            await run(self, stream, leg)
-            late.append(len(office.heard))
-        else:
-            await until(lambda: len(late) != 1)  # the leg that replaces it must not get there first
-            await run(self, stream, leg)
+            await run(self, stream, leg, relays_until)
+            return late.append(len(office.heard))
+        await until(lambda: len(late) != 1)  # the leg that replaces it must not get there first
+        return await run(self, stream, leg, relays_until)
 
     monkeypatch.setattr(legs.LegRunner, "run", start_late)
     monkeypatch.setattr(sweeper, "STUCK_SECONDS", 0.1)

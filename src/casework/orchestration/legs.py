@@ -24,7 +24,8 @@ from casework.orchestration.cases import cases_source
 from casework.orchestration.delegation import Delegation
 from casework.orchestration.frames import Frames
 from casework.orchestration.progress import Progress
-from casework.orchestration.scheduler import Parking, Scheduler, halted, set_row
+from casework.orchestration.queue import LEGS_PER_WORKER
+from casework.orchestration.scheduler import Parking, Relay, Scheduler, halted, set_row
 from casework.store import blobs, signals, tables
 from casework.store.database import lock
 from casework.store.entries import Claimed, Ended, Entry, Paused
@@ -74,7 +75,9 @@ class Troubles:
 @dataclass
 class Running:
     leg: str
+    relays_until: float
     journal: Journal | None = None
+    relay: Relay | None = None
 
     @property
     def sending(self) -> bool:
@@ -103,16 +106,17 @@ class LegRunner:
     def works_on(self, root: str) -> bool:
         return any(running.journal and running.journal.stream.root == root for running in self.running.values())
 
-    async def run(self, stream: str, leg: str) -> None:
-        """Never raises. A leg that ends without parking its stream leaves it for the sweeper."""
+    async def run(self, stream: str, leg: str, relays_until: float) -> str | None:
+        """Gives the stream that it was relayed, and never raises. One that it does not park is left for the sweeper."""
         task = asyncio.current_task()
         if task is None or self._runtime.stopping.is_set() or leg in self.given_up:
-            return
-        running = self.running[task] = Running(leg)
+            return None
+        running = self.running[task] = Running(leg, relays_until)
         try:
             with telemetry.span("leg", stream=stream):
                 await self._run_or_abandon(stream, running)
             self.troubles.passed(stream)
+            return running.relay.stream if running.relay else None
         except Fenced:
             telemetry.event("fenced", logging.WARNING, stream=stream)
         except Exception as error:
@@ -126,6 +130,7 @@ class LegRunner:
         finally:
             del self.running[task]
             self._runtime.previews.show(stream, None)
+        return None
 
     async def _run_or_abandon(self, stream: str, running: Running) -> None:
         try:
@@ -160,13 +165,20 @@ class LegRunner:
                 await orphaned(journal, call)
         while True:
             try:
-                return await self._park(journal, await self._work(journal, halt, too_old))
+                result = await self._work(journal, halt, too_old)
+                running.relay = self._offer(running)
+                return await self._park(journal, result, running.relay)
             except Signalled:
                 waiting, halt = await self._store.db.write(partial(self._look_again, journal=journal))
                 await self._take(journal, waiting)
             except Stopping:
                 # It stays `running`, with no leg, so the next sweep by any worker starts it again.
                 return await journal.append(Paused(reason="stopped"))
+
+    def _offer(self, running: Running) -> Relay | None:
+        # When this worker is full, other legs may be waiting in the queue for their turn.
+        free = len(self.running) < LEGS_PER_WORKER and not self._runtime.stopping.is_set()
+        return Relay(running.leg) if free and time.monotonic() < running.relays_until else None
 
     def _claim(self, connection: sa.Connection, signals_read: list[list[int]]) -> None:
         # A worker that was frozen before it got this far must not fence the one that took its place.
@@ -229,7 +241,7 @@ class LegRunner:
         delegation = Delegation(leg, self._scheduler, definition, actor, workspace)
         return Source(delegation, definition, inward=definition.a2a_url is None)
 
-    async def _park(self, journal: Journal, result: Ended | Pause) -> None:
+    async def _park(self, journal: Journal, result: Ended | Pause, relay: Relay | None) -> None:
         stream, state = journal.stream, journal.state
         entry: Entry
         values: dict[str, object]
@@ -253,7 +265,7 @@ class LegRunner:
         )
         values["summary"] = summaries.seal(stream, summary)
         halt = result.detail if isinstance(result, Pause) and result.halts else None
-        parking = Parking(stream.id, stream.organization, values, halt, unanswered)
+        parking = Parking(stream.id, stream.organization, values, halt, unanswered, relay)
         await journal.append(entry, also=Part(self._scheduler.park, [parking]))
         self._scheduler.legs.poke()
         telemetry.count("legs", kind=stream.kind, status=str(values["status"]))

@@ -5,7 +5,8 @@ import contextvars
 import json
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+import time
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from typing import Any, TypeVar
@@ -24,23 +25,23 @@ VERSION = "legs-1"
 LEGS_PER_WORKER = 128
 POLL_SECONDS = 3
 """Seldom, since a poll is dear. Whoever enqueues a leg pokes the queue, and so does a sweeper that sees one."""
+RELAY_SECONDS = 10
+"""How long a worker may go from case to case by itself. Then the queue chooses again, among all workers."""
 FORGET_AT_ONCE = 1000
 
-RunLeg = Callable[[str, str], Awaitable[None]]
-"""Takes the stream's id and the leg's."""
+RunLeg = Callable[[str, str, float], Coroutine[Any, Any, str | None]]
+"""Takes a stream's id, a leg's, and the monotonic time until which it may relay. Gives the stream it was relayed."""
 
 _run_leg: RunLeg | None = None
 
 
 @DBOS.workflow(name="leg", max_recovery_attempts=None)
 async def _leg(stream: str) -> None:
-    if _run_leg is not None:
+    following: str | None = stream
+    leg, relays_until = DBOS.workflow_id or "", time.monotonic() + RELAY_SECONDS
+    while following and _run_leg is not None:
         # In a context of its own: a leg takes no DBOS steps, and users' code must not seem to be inside a workflow.
-        await asyncio.create_task(_awaited(_run_leg(stream, DBOS.workflow_id or "")), context=contextvars.Context())
-
-
-async def _awaited(work: Awaitable[None]) -> None:
-    await work
+        following = await asyncio.create_task(_run_leg(following, leg, relays_until), context=contextvars.Context())
 
 
 class _Json(Serializer):

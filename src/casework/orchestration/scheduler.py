@@ -8,7 +8,7 @@ A `running` stream has a leg. A `waiting` one keeps its place in its fan-out's c
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -34,6 +34,15 @@ class Legs(Protocol):
     def poke(self) -> None: ...
 
 
+@dataclass
+class Relay:
+    """An ending leg's offer to run a case that is admitted in its place, which then needs no trip through the queue."""
+
+    leg: str
+    stream: str | None = None
+    """The case that it was given."""
+
+
 @dataclass(frozen=True)
 class Parking:
     stream: str
@@ -44,6 +53,7 @@ class Parking:
     """Why no more of its run may start."""
     unanswered: bool
     """It has ended, with approvals still in the inbox."""
+    relay: Relay | None
 
 
 _SOME = streams.select().where(streams.c.id.in_(sa.bindparam("streams", expanding=True)))
@@ -145,9 +155,16 @@ class Scheduler:
             approvals.void(connection, [row.parent])  # a sign-off was asked for on results that no longer stand
             self.revive(connection, stream_row(connection, row.parent), Reopened(fanout=row.fanout))
 
-    def start(self, connection: sa.Connection, *starting: str) -> None:
+    def start(self, connection: sa.Connection, *starting: str, relays: Sequence[Relay] = ()) -> None:
+        def leg_for(stream: str) -> str:
+            if relay := next(free, None):
+                relay.stream = stream
+                return relay.leg
+            return self.legs.enqueue(connection, stream)
+
+        free = (relay for relay in relays if relay.stream is None)
         running = {"status": "running", "reason": None, "wake_at": None, "again": False}
-        set_rows(connection, {stream: running | {"leg": self.legs.enqueue(connection, stream)} for stream in starting})
+        set_rows(connection, {stream: running | {"leg": leg_for(stream)} for stream in starting})
 
     def open_fanout(self, connection: sa.Connection, organization: str, fanout: str) -> None:
         lock(connection, organization)
@@ -167,12 +184,15 @@ class Scheduler:
         if unanswered := [each.stream for each in parkings if each.unanswered]:
             approvals.void(connection, unanswered)
         set_rows(connection, {each.stream: {**each.values, "leg": None} for each in parkings})
-        self.settled(connection, *((rows[each.stream], each.values["status"]) for each in parkings))
+        relays = [each.relay for each in parkings if each.relay]
+        for relay in relays:
+            relay.stream = None  # an earlier attempt may have been rolled back
+        self.settled(connection, *((rows[each.stream], each.values["status"]) for each in parkings), relays=relays)
 
-    def settled(self, connection: sa.Connection, *stopped: tuple[Row, str]) -> None:
+    def settled(self, connection: sa.Connection, *stopped: tuple[Row, str], relays: Sequence[Relay] = ()) -> None:
         """Pass on the slots of streams, each given with its new status, and tell their parents if that is due."""
         if any(row.fanout for row, _ in stopped):
-            self.admit(connection, stopped[0][0].organization)
+            self.admit(connection, stopped[0][0].organization, relays)
         telling = {row.fanout or row.id: row for row, status in stopped if row.parent and status != "waiting"}
         for row in telling.values():
             self._tell_parent(connection, row)
@@ -200,7 +220,7 @@ class Scheduler:
         elif parent.status not in ENDED and (state, parent.status, parent.reason) != ("paused", "paused", "child"):
             self.wake(connection, parent.id)
 
-    def admit(self, connection: sa.Connection, organization: str) -> None:
+    def admit(self, connection: sa.Connection, organization: str, relays: Sequence[Relay] = ()) -> None:
         """Start waiting cases, up to each fan-out's concurrency and the organization's."""
         for fanout, concurrency, limit in connection.execute(_DUE, {"organization": organization}).all():
             free = concurrency - connection.execute(_HOLDING, {"fanout": fanout}).scalar_one()
@@ -208,7 +228,7 @@ class Scheduler:
                 free = min(free, limit - connection.execute(_WORKING, {"organization": organization}).scalar_one())
             if free > 0:
                 admitted = connection.scalars(_NEXT, {"fanout": fanout, "limit": free}).all()
-                self.start(connection, *admitted)
+                self.start(connection, *admitted, relays=relays)
                 if len(admitted) < free:
                     connection.execute(fanouts.update().filter_by(id=fanout).values(queued_at=None))
 
