@@ -47,7 +47,7 @@ class Schedules:
         """Make DBOS's schedules these and no others, and forget the ticks that are done with."""
 
         def work(client: DBOSClient) -> None:
-            if not self._registered:
+            if wanted and not self._registered:  # or it would be polled for nothing
                 client.register_queue(TICKS, polling_interval_sec=POLL_SECONDS)
                 self._registered = True
             found = client.list_schedules(workflow_name="tick")

@@ -18,11 +18,11 @@ from casework.orchestration.scheduler import Scheduler
 from casework.store.store import Row, stream_row
 from casework.store.tables import fanouts, streams
 
-SWEEP_SECONDS = 0.2
-STRANDED_EVERY = 5  # sweeps
-IDLE_EVERY = 25
+SWEEP_SECONDS = 0.25
+STRANDED_EVERY = 4  # sweeps
+IDLE_EVERY = 20
 """While nothing runs, waits or is due, the other sweeps only look."""
-TIDY_EVERY = 50
+TIDY_EVERY = 40
 STUCK_SECONDS = 10
 
 _DUE = sa.select(streams.c.id, streams.c.organization).where(streams.c.wake_at <= sa.bindparam("now")).limit(1000)

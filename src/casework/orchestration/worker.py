@@ -55,7 +55,7 @@ class Worker:
         self._steady_at = time.time() + seconds / 2  # the database may only just have come back
         self._db.before_answer = self._confirm_lease
         self._renewer.start()
-        self._queue.start(self.id, self.legs.run)
+        self._queue.start(self.id, self.legs.run, standing=standing)
         sweeper = Sweeper(self.id, self._scheduler, self._queue, self.legs, seconds, self._steady)
         self._sweeper = asyncio.create_task(sweeper.run())
         telemetry.event("worker started", worker=self.id)

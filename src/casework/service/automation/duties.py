@@ -21,7 +21,7 @@ from casework.store.tables import organizations
 
 ROUND_SECONDS = 0.25
 RELEASES_EVERY = 4  # rounds
-TIMETABLE_EVERY = 40
+SELDOM = 40
 TIDY_EVERY = 2400
 
 
@@ -64,15 +64,16 @@ class Duties:
             self._tasks[name].add_done_callback(lambda _: self._tasks.pop(name))
 
     async def _rounds(self) -> None:
-        chores = (
-            (self._reply, 1),
-            (self._follow_releases, RELEASES_EVERY),
-            (self._make_up, RELEASES_EVERY),
-            (self._notify, RELEASES_EVERY),
-            (self._keep_timetable, TIMETABLE_EVERY),
-            (self._tidy, TIDY_EVERY),
-        )
         for count in itertools.count():
+            releases = self._releases.values()
+            chores = (
+                (self._reply, 1 if any(release.channels for release in releases) else SELDOM),
+                (self._follow_releases, RELEASES_EVERY),
+                (self._make_up, RELEASES_EVERY if any(release.automations for release in releases) else SELDOM),
+                (self._notify, RELEASES_EVERY),
+                (self._keep_timetable, SELDOM),
+                (self._tidy, TIDY_EVERY),
+            )
             for chore in (chore for chore, every in chores if count % every == 0):
                 self._begin(chore.__name__, chore)
             await asyncio.sleep(ROUND_SECONDS)
