@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, closing, redirect_stdout, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
@@ -118,8 +118,7 @@ class Invocation:
             raise UsageError(NEEDS_DATABASE)
         if not self.env.get("CASEWORK_DATABASE_URL"):
             require_project(self.folder)
-        if not gc.get_freeze_count():
-            gc.freeze()  # what the imports made. Collecting it at exit would be a fifth of a short command's time
+        _freeze_imports()
         async with Deployment.open(self.folder, self.env) as deployment:
             if self.env.get("CASEWORK_ORGANIZATION"):
                 from casework.service.hosting import require_organization
@@ -191,10 +190,15 @@ class Invocation:
         self.show(value, lambda _: say(text))
 
     def fail(self, message: str) -> None:
-
         print(printable(message), file=sys.stderr)
         if self.json and not self._answered:
             print(json.dumps({"error": message}))
+
+
+@cache
+def _freeze_imports() -> None:
+    """Collecting what the imports made, at exit, would be a fifth of a short command's time."""
+    gc.freeze()
 
 
 def exit_for(status: str) -> typer.Exit:

@@ -5,6 +5,7 @@ databases. It is never told where the real one is.
 """
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -146,5 +147,7 @@ async def _play(root: Path, job: JsonObject) -> list[JsonObject]:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # as the command line does, since most of this process's life is imports
+    gc.set_threshold(20_000)
     _place = Path(sys.argv[1])
     (_place / "results.json").write_text(json.dumps(asyncio.run(_play(_place / "files", json.load(sys.stdin)))))
