@@ -70,7 +70,8 @@ class Chaos:
             gone = "SELECT 1 FROM casework_leases WHERE worker = :worker"
             wait_for(lambda: not self.office.sql(gone, worker=victim.id), PATIENCE_SECONDS)
             victim.send_signal(signal.SIGCONT)
-            assert victim.finished().code == 75, "a worker that woke after a takeover must stop"
+            woken = victim.finished()
+            assert woken.code == 75, f"a worker that woke after a takeover exited with {woken.code}:\n{woken.err}"
 
     def _streams_of(self, worker):
         query = """SELECT id FROM casework_streams JOIN LEGS legs ON workflow_uuid = leg
