@@ -64,7 +64,7 @@ def pytest_xdist_auto_num_workers():
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all that the tests have imported
-    gc.set_threshold(20_000)  # as the command line does
+    gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -17,14 +17,18 @@ Run as a program, it needs nothing from this folder, so `command` works from any
 
 import gc
 import json
+import multiprocessing
 import os
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+# HTTP servers are forked from a process that has the SDK loaded, since importing it takes longer than most tests do.
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["mcp.server", "mcp.server.stdio", "uvicorn"])
 
 
 def tool(name, properties=None, **extra):
@@ -84,16 +88,17 @@ class McpServer:
             self._held.bind(("127.0.0.1", 0))
         with socket.create_server(self._held.getsockname(), reuse_port=True) as listener:
             started = len(self.pids)
-            self._process = subprocess.Popen([*self.command, str(listener.fileno())], pass_fds=[listener.fileno()])
+            self._process = _FORKS.Process(target=_serve, args=(self.folder, "http", listener), daemon=True)
+            self._process.start()
         self.url = f"http://127.0.0.1:{self._held.getsockname()[1]}/mcp"
         while len(self.pids) == started:
-            assert self._process.poll() is None, "the MCP server did not start"
+            assert self._process.is_alive(), "the MCP server did not start"
             time.sleep(0.01)
 
     def stop(self):
         if self._process:
             self._process.kill()
-            self._process.wait()
+            self._process.join()
 
     def __enter__(self):
         if self.transport == "http":
@@ -115,7 +120,7 @@ def _write(path, text):
     path.with_suffix(".new").replace(path)
 
 
-def _serve(folder, transport, descriptor=None):
+def _serve(folder, transport, listener=None):
     gc.disable()  # it is short-lived, and this saves part of the imports' time
     import anyio
     import mcp_types as types
@@ -217,7 +222,6 @@ def _serve(folder, transport, descriptor=None):
             status = 400 if method and state()["legacy"] else method == b"tools/call" and state().get("status")
             await (PlainTextResponse("No.", status) if status else inner)(scope, receive, send)
 
-        listener = socket.socket(fileno=int(descriptor))
         await uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_keep_alive=3600)).serve([listener])
 
     async def main():
@@ -231,4 +235,4 @@ def _serve(folder, transport, descriptor=None):
 
 
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]), *sys.argv[2:])
+    _serve(Path(sys.argv[1]), sys.argv[2])

@@ -4,6 +4,7 @@ import ast
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from casework.definitions.base import validated
@@ -216,13 +217,16 @@ def _needs(path: str, data: bytes) -> list[str]:
     return [beside(folder, name) for name in [*named, *attachments(path, data)]]
 
 
-def _imports(source: bytes) -> Iterator[str]:
+@lru_cache(maxsize=64)  # a server reads the same files for each draft that it validates
+def _imports(source: bytes) -> tuple[str, ...]:
     try:
         tree = parse_python(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return  # it cannot run either, and validation says why
+        return ()  # it cannot run either, and validation says why
+    names: list[str] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module
+            names.append(node.module)
+    return tuple(names)
