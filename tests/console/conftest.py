@@ -32,6 +32,15 @@ def admin(server):
     return Visitor(server, "admin")
 
 
+UNWANTED_FEATURES = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,"  # hidden pages that each window would load, at a second a test
+    # Those that Playwright switches off, since this list replaces its own.
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,"
+    "LensOverlay,MediaRouter,PaintHolding,SuppressFullscreenFromUnfocusedView,ThirdPartyStoragePartitioning,AimEnabled,"
+    "AvoidCorsURLLoaderRestartOnRedirect,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch"
+)
+
+
 @pytest.fixture(scope="module")
 def chromium():
     """For one module, since Playwright keeps an event loop running in this thread, and commands need their own."""
@@ -39,7 +48,9 @@ def chromium():
         pytest.skip("install chromium")
     flags = ["--disable-gpu", "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program, args=flags)
+        launched = playwright.chromium.launch(
+            executable_path=program, args=[*flags, f"--disable-features={UNWANTED_FEATURES}"]
+        )
         yield launched
         launched.close()
 
