@@ -33,6 +33,10 @@ def test_every_stored_state_opens_verifies_and_goes_on(project, number):
     project("approvals", "approve", approval["id"])
     assert project("runs", "show", facts["paused"])["status"] == "completed"
 
+    # A later version lays this form out differently, but citations point into the text that was stored.
+    paused = project("cases", "show", facts["paused"], "37")
+    assert "Invoice no.\\nCustomer no.\\n20417\\n58802" in json.dumps(paused["timeline"])
+
     project.policy({"subject": "organization", "target": "tool:office.send", "effect": "allow"})
     assert project("run", "batch", "--input", "first")["status"] == "completed"
     assert (project.folder / "sent.txt").read_text() == "37 bill\n"  # 11 and 12 were sent before the upgrade

@@ -24,7 +24,11 @@ from casework import ToolCall
 def reply(request):
     if "office__send" not in request.tools:
         return f"I have seen {len(request.messages)} message(s)."
-    calls = [ToolCall("files__read", {"path": "input/note.txt"}), ToolCall("office__send", {"document": "bill"})]
+    calls = [
+        ToolCall("files__read", {"path": "input/note.txt"}),
+        ToolCall("files__search", {"query": "Invoice"}),
+        ToolCall("office__send", {"document": "bill"}),
+    ]
     return calls[len(request.results) :][:1] or "Asked for the bill."
 """
 TOOLS = '''\
@@ -54,11 +58,24 @@ steps:
     steps:
       - {id: work, agent: clerk, task: "Work on packet ${case.id}."}
 """
+# Its labels are drawn before its values, so that its text depends on how the version lays a page out.
+FORM = """\
+%PDF-1.7
+1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+2 0 obj <</Type/Pages/Count 1/Kids[3 0 R]>> endobj
+3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 300 200]/Contents 4 0 R
+/Resources<</Font<</F <</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
+4 0 obj <</Length 125>> stream
+BT /F 10 Tf 30 150 Td (Invoice no.) Tj 0 -20 Td (Customer no.) Tj ET
+BT /F 10 Tf 110 150 Td (20417) Tj 0 -20 Td (58802) Tj ET
+endstream endobj
+trailer <</Root 1 0 R>>
+"""
 PROJECT = {
     "casework.yaml": "format: 1\nmodels:\n  default: {python: 'model.py:reply'}\n",
     "model.py": MODEL,
     "policy.yaml": "rules:\n  - {subject: organization, target: 'tool:office.send', effect: approval, group: leads}\n",
-    "agents/clerk.md": "---\ntools: [files.read, office.send]\n---\nAsk for the bill.\n",
+    "agents/clerk.md": "---\ntools: [files.read, files.search, office.send]\n---\nAsk for the bill.\n",
     "agents/assistant.md": "---\ndescription: Answers questions.\n---\nAnswer.\n",
     "tools/office.py": TOOLS,
     "tools/office.yaml": TOOLSET,
@@ -66,6 +83,7 @@ PROJECT = {
     "first/11/note.txt": "The note of packet 11.\n",
     "first/12/note.txt": "The note of packet 12.\n",
     "second/37/note.txt": "The note of packet 37.\n",
+    "second/37/form.pdf": FORM,
 }
 
 
