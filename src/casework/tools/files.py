@@ -17,6 +17,8 @@ from casework.values import Json, JsonObject, dumps
 MAX_HITS = 20
 HITS_ON_A_PAGE = 3
 PAGES_WITH_IMAGES = 3
+_SHOWN = ("number", "status", "text", "reason", "part")
+"""All that a model is given of a page."""
 
 
 class Files:
@@ -41,7 +43,7 @@ class Files:
         result: JsonObject = {"path": path, "page_count": len(pages), "pages": []}
         room = self._room - len(dumps(result).encode()) - 60
         for found in pages[page - 1 :]:
-            shown = {key: value for key, value in vars(found).items() if value is not None} | {"text": ""}
+            shown = {key: value for key in _SHOWN if (value := getattr(found, key)) is not None} | {"text": ""}
             room -= len(dumps(shown).encode()) + 2
             text = fitting(found.text, offset, max(room, 80))
             whole = offset + len(text) >= len(found.text)
