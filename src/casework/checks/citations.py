@@ -1,14 +1,12 @@
 """A source counts only if the runtime finds it: a passage on an input page, or a receipt of this revision."""
 
 import re
-import unicodedata
 from itertools import accumulate, islice
 
 from casework.checks import ledger
 from casework.store.entries import Handoff, Source
+from casework.tools.folding import folded
 from casework.tools.workspace import Workspace, is_input
-
-_PUNCTUATION = str.maketrans("‘’“”‐‑‒–—−", "''\"\"------", "\u00ad\u0002\ufffe\u200b")
 
 
 async def unfound(handoff: Handoff, workspace: Workspace) -> list[str]:
@@ -53,16 +51,16 @@ def located(quote: str, page: str) -> tuple[int, int] | None:
     if (match := _match(quote, page)) is None:
         return None
     # Only letters and digits come through `_words` unchanged in number, so they are what is counted.
-    letters = {character: range(sum(map(str.isalnum, _folded(character)))) for character in set(page)}
+    letters = {character: range(sum(map(str.isalnum, folded(character)))) for character in set(page)}
     places = (at for at, character in enumerate(page) for _ in letters[character])
     before, inside = (sum(map(str.isalnum, part)) for part in match)
     if not (span := list(islice(places, before, before + inside))):
         return None
     start, end, edges = span[0], span[-1] + 1, [at for at, part in enumerate(match[1]) if part.isalnum()]
     leading, trailing = match[1][: edges[0]], match[1][edges[-1] + 1 :]
-    if _folded(page[max(start - len(leading), 0) : start]) == leading:
+    if folded(page[max(start - len(leading), 0) : start]) == leading:
         start -= len(leading)
-    return start, end + len(trailing) if _folded(page[end : end + len(trailing)]) == trailing else end
+    return start, end + len(trailing) if folded(page[end : end + len(trailing)]) == trailing else end
 
 
 def _match(quote: str, page: str) -> tuple[str, str] | None:
@@ -82,10 +80,6 @@ def _match(quote: str, page: str) -> tuple[str, str] | None:
     return next(((text[:at], wanted) for at in starts if whole(at) and whole(at + len(wanted))), None)
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text.translate(_PUNCTUATION)).casefold()
-
-
 def _words(text: str) -> list[str]:
-    text = re.sub(r"(?<=[^\W\d])-\s*(?=[^\W\d])|(?<=\s)-(?=\s|[^\W\d])", "", _folded(text))
+    text = re.sub(r"(?<=[^\W\d])-\s*(?=[^\W\d])|(?<=\s)-(?=\s|[^\W\d])", "", folded(text))
     return re.sub(r"(?<=\d)\s+(?=\d)", "|", text).split()

@@ -11,6 +11,7 @@ from pydantic import Field
 from casework.documents import Page
 from casework.errors import ToolError
 from casework.tools.base import Asserted
+from casework.tools.folding import FoldedText, phrase_pattern
 from casework.tools.workspace import INDEX, Workspace, is_input
 from casework.values import Json, JsonObject, dumps
 
@@ -36,7 +37,8 @@ class Files:
         self, path: str, page: Annotated[int, Field(ge=1)] = 1, offset: Annotated[int, Field(ge=0)] = 0
     ) -> Json:
         """Read a file from a page on. If the result has `next`, pass its `page` and `offset` to read on."""
-        path = self._workspace.find(path)
+        if not (is_input(path) and path in self._workspace.journal.state.files):  # `find` goes through every path
+            path = self._workspace.find(path)
         pages = await self._workspace.pages(path)
         if page > len(pages):
             raise ToolError(f"{path} has {len(pages)} page(s).")
@@ -61,9 +63,9 @@ class Files:
 
     async def search(self, query: str) -> Json:
         """Find a word or phrase in every file. Pages that could not be read, and so not searched, are listed too."""
-        if not query.split():
+        phrase = phrase_pattern(query)
+        if phrase is None:
             raise ToolError("Give a word or phrase to look for.")
-        phrase = re.compile(r"\s+".join(map(re.escape, query.split())), re.IGNORECASE)
         hits: Sequence[JsonObject] = ()
         for path in self._workspace.paths:
             if path != INDEX and len(hits) <= MAX_HITS:
@@ -100,11 +102,12 @@ def fitting(text: str, offset: int, room: int) -> str:
 def _hits(path: str, page: Page, phrase: re.Pattern[str]) -> Iterator[JsonObject]:
     if page.status == "unreadable":
         yield {"path": path, "page": page.number, "unreadable": page.reason}
-    match, left = phrase.search(page.text), HITS_ON_A_PAGE
+    text = FoldedText(page.text)
+    match, left = text.find(phrase), HITS_ON_A_PAGE
     while match and left:
-        start, end, left = max(0, match.start() - 100), match.end() + 160, left - 1
+        start, end, left = max(0, match[0] - 100), match[1] + 160, left - 1
         hit = {"path": path, "page": page.number, "offset": start, "text": page.text[start:end]}
-        match = phrase.search(page.text, end)
+        match = text.find(phrase, end)
         if match and not left:
             hit["more_on_this_page"] = True
         yield hit if is_input(path) else {"asserted": hit}

@@ -3,10 +3,11 @@
 import re
 import sqlite3
 import threading
-import unicodedata
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+
+from casework.tools.folding import folded
 
 MAX_TERMS = 256
 
@@ -68,13 +69,13 @@ def stems(texts: Sequence[str]) -> list[list[str]]:
 
 def _normal(text: str) -> str:
     # Chinese and Japanese put no spaces between words, so each character counts as one.
-    return _UNSPACED.sub(r" \g<0> ", unicodedata.normalize("NFKC", text)).encode(errors="replace").decode()
+    return _UNSPACED.sub(r" \g<0> ", folded(text)).encode(errors="replace").decode()
 
 
 def query_words(query: str) -> list[str]:
     """Its distinct words, less those that say nothing."""
     terms: list[str] = []
-    for term in _TERM.findall(_normal(query).lower()):
+    for term in _TERM.findall(_normal(query)):
         # A code such as ICD-10 or E11.9 matches only as a whole.
         terms += [term] if any(map(str.isdigit, term)) else re.split(r"[-./]", term)
     terms = list(dict.fromkeys(terms))
