@@ -2,15 +2,12 @@
 
 import io
 import random
-import shutil
 import zipfile
 import zlib
 from email.message import EmailMessage
 
-import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-needs_tesseract = pytest.mark.skipif(not shutil.which("tesseract"), reason="tesseract is not installed")
 
 BILL = ["Final bill from Riverside Hospital", "Patient name Maria Lopez", "Total charges 1,250.00 dollars"]
 FAX_HEADER = "From Riverside Hospital records office, page 2 of 7"

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from made_files import message, needs_tesseract, page, pdf, saved, scan
+from made_files import message, page, pdf, saved, scan
 from PIL import Image
 
 from casework.documents import wire
@@ -164,7 +164,6 @@ def test_the_terminals_interrupt_does_not_reach_workers(tmp_path, tesseract):
         assert b"status 7" in parent.stdout.read()
 
 
-@needs_tesseract
 def test_reading_leaves_nothing_in_files_or_on_stderr(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     (scratch / "json.py").write_text("raise SystemExit('a module in the current folder was imported')")

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import pytest
-from made_files import needs_tesseract
 
 SAMPLES = os.environ.get("CASEWORK_TEST_SAMPLES")
 pytestmark = pytest.mark.skipif(not SAMPLES, reason="CASEWORK_TEST_SAMPLES is not set")
@@ -43,7 +42,6 @@ async def test_a_sample_gives_its_text(reader, name):
     assert_pages(await read(reader, f"documents/{name}"), "text", TEXT[name])
 
 
-@needs_tesseract
 @pytest.mark.parametrize("name", SCANS)
 async def test_a_scanned_sample_gives_its_words(reader, name):
     assert_pages(await read(reader, name), "ocr", SCANS[name])

@@ -3,10 +3,9 @@ import random
 import re
 
 import pytest
-from made_files import BILL, FAX_HEADER, bytes_of, needs_tesseract, page, pdf, saved, scan, scribbles
+from made_files import BILL, FAX_HEADER, bytes_of, page, pdf, saved, scan, scribbles
 from PIL import Image, ImageChops, ImageDraw, ImageOps
 
-pytestmark = needs_tesseract
 
 STRIP = b"/CropBox[0 130 612 296]"
 """Of a page that is illegible, and so is read in many ways."""

@@ -4,7 +4,7 @@ import gc
 import json
 import os
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager, closing, redirect_stdout, suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -185,6 +185,18 @@ class Invocation:
             print()
         else:
             for_people(value)
+
+    def show_each(self, name: str, items: Iterable[T], for_people: Callable[[T], None]) -> None:
+        """Show `{name: [items]}` with an item on each line, and hold only one at a time."""
+        self._answered = True
+        if not self.json:
+            for item in items:
+                for_people(item)
+            return
+        print(f"{{{json.dumps(name)}: [", end="")
+        for at, item in enumerate(items):
+            print("," if at else "", json.dumps(item), sep="\n", end="")
+        print("\n]}")
 
     def tell(self, value: object, text: str) -> None:
         self.show(value, lambda _: say(text))

@@ -101,17 +101,26 @@ def schemas(context: typer.Context) -> None:
 
 
 @app.command()
-def read(context: typer.Context, file: Path) -> None:
+def read(
+    context: typer.Context,
+    file: Path,
+    words: Annotated[bool, typer.Option("--words", help="Also show each word, with its box and its doubt.")] = False,
+) -> None:
     """Show a file's pages as an agent will get them."""
-    from casework.service.reading import read_file
+    from casework.service.reading import PageView, read_file
 
-    def show(document: dict[str, Any]) -> None:
-        for page in document["pages"]:
-            say(f"── page {page['number']}{' of ' + page['part'] if 'part' in page else ''}: {page['status']}", "bold")
-            say(page.get("reason") or page["text"])
+    def show(page: PageView) -> None:
+        say(f"── page {page['number']}{' of ' + page['part'] if 'part' in page else ''}: {page['status']}", "bold")
+        say("\n".join(filter(None, [page.get("reason"), page["text"]])))
+        listed = []
+        for word in page.get("words", ()):
+            box = "".join(f"{edge:.4f} " for edge in word["box"] or ())
+            listed.append(f"  {box} {word['text']}{'  (doubtful)' if word['doubtful'] else ''}")
+        if listed:
+            say("\n".join(["── words", *listed]))
 
     invocation = Invocation.of(context)
-    invocation.show(invocation.wait(read_file(invocation.path(file))), show)
+    invocation.show_each("pages", invocation.wait(read_file(invocation.path(file), words=words)), show)
 
 
 @tools.command("list")

@@ -1,7 +1,10 @@
 """What reading a file gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from casework.documents import words
+from casework.values import JsonObject
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,20 @@ class Page:
     """Why the page is unreadable, with the way out."""
     part: str | None = None
     """The attachment or member that the page came from."""
+    turn: int = 0
+    """The degrees anticlockwise that make the page's picture upright."""
+    boxes: bytes | None = field(default=None, repr=False)
+    """Its words, packed. None where the page has no picture, or was stored without them."""
+
+    @property
+    def words(self) -> list[words.Word]:
+        return words.of_text(self.text) if self.boxes is None else words.unpacked(self.boxes, self.text)
+
+    @property
+    def shown(self) -> JsonObject:
+        """What agents and people are given of the page, without its geometry."""
+        fields = {"number": self.number, "status": self.status, "text": self.text}
+        return fields | {name: value for name, value in (("reason", self.reason), ("part", self.part)) if value}
 
 
 class Unreadable(Exception):

@@ -20,7 +20,7 @@ from casework.errors import SetupError
 from casework.values import JsonObject
 
 # A worker parses strangers' files, so it is given none of the host's keys.
-_INHERITED = ("PATH", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TESSDATA_PREFIX", "TMPDIR")
+_INHERITED = ("PATH", "PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "TMPDIR")
 _START_SECONDS = 120
 
 
@@ -34,7 +34,7 @@ class _Process:
     def __init__(self, memory_bytes: int) -> None:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        environment["OMP_THREAD_LIMIT"] = "1"  # the pool fills the cores; tesseract's own threads would fight it
+        environment["OPENBLAS_NUM_THREADS"] = "1"  # the pool fills the cores, and each such thread reserves memory
         self.channel, theirs = socket.socketpair()
         with theirs:
             self.popen = subprocess.Popen(
@@ -43,7 +43,7 @@ class _Process:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # parsers quote the file in their warnings
                 env=environment,
-                start_new_session=True,  # out of reach of the terminal's Ctrl-C, and one group with its tesseract
+                start_new_session=True,  # out of reach of the terminal's Ctrl-C
             )
         self.channel.settimeout(_START_SECONDS)
         try:

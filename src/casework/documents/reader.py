@@ -35,7 +35,7 @@ class Reader:
         if len(data) > limits.FILE_BYTES:
             return [Page(1, "unreadable", reason=f"The file was not read: {limits.too_large(len(data))}")]
         outcome = await self._run({"job": "parse", "name": name}, data)
-        pages = [Page(**reply["page"]) for reply, _ in outcome.replies]
+        pages = _pages(outcome)
         if outcome.end != "done":
             reason = self._why(outcome, "This page, with any after it,")
             pages.append(Page(len(pages) + 1, "unreadable", reason=reason))
@@ -47,11 +47,11 @@ class Reader:
                 pages[page.number - 1] = page
         return pages
 
-    async def image(self, name: str, data: bytes, page: int) -> bytes | None:
-        """That page as a PNG sized for a vision model, or None if it has no image form."""
+    async def image(self, name: str, data: bytes, page: int, turn: int = 0) -> bytes | None:
+        """That page as a PNG sized for a vision model, or None if it has no image form. Its `turn` makes it upright."""
         if len(data) > limits.FILE_BYTES or page < 1:
             return None
-        outcome = await self._run({"job": "draw", "name": name, "pages": [page]}, data)
+        outcome = await self._run({"job": "draw", "name": name, "pages": [page], "turn": turn}, data)
         return next((body for _, body in outcome.replies), None)
 
     async def close(self) -> None:
@@ -67,7 +67,7 @@ class Reader:
             size = max(1, min(_SCANS_IN_A_SHARE, len(scans) // self._workers))
             share = sorted((scans.popleft() for _ in range(size)), key=lambda page: page.number)
             outcome = await self._run({"job": "recognise", "name": name, "pages": [p.number for p in share]}, data)
-            pages += [Page(**reply["page"]) for reply, _ in outcome.replies]
+            pages += _pages(outcome)
             if left := share[len(outcome.replies) :]:
                 reason = self._why(outcome, "This page")
                 pages.append(Page(left[0].number, "unreadable", reason=reason, part=left[0].part))
@@ -86,6 +86,10 @@ class Reader:
             memory = limits.megabytes(self._memory_bytes)
             cause = f"the process reading it died, of damage in the file or at the limit of {memory} of memory"
         return f"{subject} was not read: {cause}. Print the file to a new PDF, or have a person look at it."
+
+
+def _pages(outcome: Outcome) -> list[Page]:
+    return [Page(**reply["page"], boxes=body if reply["has_boxes"] else None) for reply, body in outcome.replies]
 
 
 def _cores() -> int:

@@ -1,5 +1,6 @@
 """The program that a worker process runs: `worker PARENT_PID MEMORY_BYTES`, with a socket as standard input."""
 
+import gc
 import io
 import os
 import resource
@@ -24,33 +25,36 @@ def serve(request: JsonObject, data: bytes) -> Iterator[tuple[JsonObject, bytes]
     leaves = walk(request["name"], data)
     if request["job"] == "parse":
         for placed in leaves:
-            yield _read(placed, recognise=False), b""
+            yield _read(placed, recognise=False)
         return
     wanted = set(request["pages"])
     for placed in leaves:
         if placed.number not in wanted:
             continue
         if request["job"] == "recognise":
-            yield _read(placed, recognise=True), b""
-        elif png := _draw(placed):
+            yield _read(placed, recognise=True)
+        elif png := _draw(placed, request["turn"]):
             yield {"png": True}, png
         wanted.remove(placed.number)
         if not wanted:
             return
 
 
-def _read(placed: Placed, *, recognise: bool) -> JsonObject:
+def _read(placed: Placed, *, recognise: bool) -> tuple[JsonObject, bytes]:
     try:
         page = placed.leaf.recognise() if recognise else placed.leaf.parse()
     except Exception as error:
         page = unreadable(reason_for(error))
     found = page or unreadable("The page is yet to be recognised.")
     # Parsers let through NUL and lone surrogates, which databases and providers refuse.
+    # A page with boxes has no NUL, so its offsets hold.
     text = found.text.replace("\0", "").encode(errors="replace").decode()
-    return {"page": vars(replace(found, number=placed.number, part=placed.part, text=text)), "scan": page is None}
+    found = replace(found, number=placed.number, part=placed.part, text=text)
+    header = {"page": found.shown | {"turn": found.turn}, "has_boxes": found.boxes is not None, "scan": page is None}
+    return header, found.boxes or b""
 
 
-def _draw(placed: Placed) -> bytes | None:
+def _draw(placed: Placed, turn: int) -> bytes | None:
     try:
         picture = placed.leaf.picture(VISION_PIXELS)
     except Exception:
@@ -58,6 +62,7 @@ def _draw(placed: Placed) -> bytes | None:
     if picture is None:
         return None
     picture.thumbnail((VISION_PIXELS, VISION_PIXELS))
+    picture = picture.rotate(turn, expand=True)
     picture.info.clear()
     png = io.BytesIO()
     picture.save(png, "PNG", compress_level=3)
@@ -65,7 +70,7 @@ def _draw(placed: Placed) -> bytes | None:
 
 
 def _die_with(parent: int) -> None:
-    # A busy worker would not notice its socket close. Killing the group takes tesseract along.
+    # A busy worker would not notice its socket close.
     while os.getppid() == parent:
         time.sleep(0.25)
     os.killpg(os.getpid(), signal.SIGKILL)
@@ -74,6 +79,7 @@ def _die_with(parent: int) -> None:
 def main() -> None:
     parent, memory_bytes = map(int, sys.argv[1:])
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    gc.set_threshold(20_000)  # a page makes thousands of small objects, and hardly a cycle
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold the file
     with suppress(ValueError):  # the host's own limit is lower, or the system has none
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))

@@ -1,9 +1,9 @@
 """A run's or a case's files, for a person: a page's text, its picture, and the original. Each look is audited."""
 
 import asyncio
-import json
 import unicodedata
 from dataclasses import dataclass
+from functools import partial
 
 import sqlalchemy as sa
 
@@ -19,6 +19,7 @@ from casework.store import blobs, chain
 from casework.store.entries import File, Source, Stamped
 from casework.store.journal import fold
 from casework.store.store import Stream
+from casework.tools import readings
 from casework.tools.workspace import is_input
 from casework.values import JsonObject
 
@@ -94,7 +95,7 @@ async def _pages(deployment: Deployment, work: _Work, file: File) -> list[Page]:
     """As they were recorded. A file that no step has read is read now, and nothing is recorded."""
     store = deployment.store
     if is_input(file.path) and (reading := fold(work.history).readings.get(file.blob)):
-        return [Page(**page) for page in json.loads(await blobs.fetch(store, work.stream, reading.pages))]
+        return await readings.recorded(reading, partial(blobs.fetch, store, work.stream))
     content = await blobs.fetch(store, work.stream, file.blob)
     if is_input(file.path):
         return await deployment.runtime.reader.read(file.path, content)
@@ -107,7 +108,9 @@ async def picture(deployment: Deployment, acting: Acting, run: str, case: str | 
     work = await _open(deployment, acting, run, case)
     file = work.file(name)
     content = await blobs.fetch(deployment.store, work.stream, file.blob)
-    if is_input(file.path) and (drawn := await deployment.runtime.reader.image(file.path, content, page)):
+    reading = fold(work.history).readings.get(file.blob)
+    turn = reading.turns.get(page, 0) if reading else 0
+    if is_input(file.path) and (drawn := await deployment.runtime.reader.image(file.path, content, page, turn)):
         return drawn
     raise NotFound("This page has no picture.")
 

@@ -1,13 +1,31 @@
 """A file's pages, as an agent will get them."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
-from casework.documents import Reader, open_files
+from casework.documents import Page, Reader, open_files
+from casework.documents.words import Box
 from casework.errors import InputError
-from casework.values import JsonObject
 
 
-async def read_file(path: Path) -> JsonObject:
+class WordView(TypedDict):
+    text: str
+    box: Box | None
+    doubtful: bool
+
+
+class PageView(TypedDict):
+    number: int
+    status: str
+    text: str
+    reason: NotRequired[str]
+    part: NotRequired[str]
+    words: NotRequired[list[WordView]]
+
+
+async def read_file(path: Path, *, words: bool = False) -> Iterator[PageView]:
+    """One page at a time, since the words of a long file take far more room unpacked."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give one file.")
     with open_files(path) as [file]:
@@ -17,4 +35,11 @@ async def read_file(path: Path) -> JsonObject:
         pages = await reader.read(path.name, data)
     finally:
         await reader.close()
-    return {"pages": [{key: value for key, value in vars(page).items() if value is not None} for page in pages]}
+    return (_view(page, words=words) for page in pages)
+
+
+def _view(page: Page, *, words: bool) -> PageView:
+    view = cast(PageView, page.shown)
+    if words:
+        view["words"] = [{"text": word.text, "box": word.box, "doubtful": word.doubtful} for word in page.words]
+    return view

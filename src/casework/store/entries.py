@@ -225,6 +225,10 @@ class FileRead(Entry):
     """The blob of the pages' text."""
     statuses: tuple[str, ...]
     reasons: dict[int, str] = Field(default_factory=dict)
+    boxes: str | None = None
+    """The blob of their words' boxes."""
+    turns: dict[int, int] = Field(default_factory=dict)
+    """For each page that is not upright, the degrees anticlockwise that make it so."""
 
 
 # The loop

@@ -1,18 +1,16 @@
 """The files of a run or case: `input/`, a folder for each step, and an index of progress and artifacts."""
 
 import asyncio
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
 
 from casework.documents import Page, Reader
 from casework.errors import ToolError, unknown
-from casework.store.entries import File, FileRead, FileWritten
+from casework.store.entries import File, FileWritten
 from casework.store.journal import Journal
 from casework.store.state import within
-from casework.values import dumps
+from casework.tools import readings
 
 INDEX = "index.md"
 MAX_FILES = 10_000
@@ -62,18 +60,18 @@ class Workspace:
         blob = self.journal.state.files[path].blob
         async with self._reading[blob]:
             if blob not in self._pages and (reading := self.journal.state.readings.get(blob)):
-                self._pages[blob] = [Page(**page) for page in json.loads(await self.journal.fetch(reading.pages))]
+                self._pages[blob] = await readings.recorded(reading, self.journal.fetch)
             elif blob not in self._pages:
                 pages = await self._reader.read(path, await self.content(path))
-                text = await self.journal.seal(dumps([asdict(page) for page in pages]).encode(errors="replace"))
-                reasons = {page.number: page.reason for page in pages if page.reason}
-                read = FileRead(blob=blob, pages=text.id, statuses=tuple(p.status for p in pages), reasons=reasons)
-                await self.journal.append(read, content=[text])
+                await readings.record(self.journal, blob, pages)
                 self._pages[blob] = pages
         return self._pages[blob]
 
     async def image(self, path: str, page: int) -> bytes | None:
-        return await self._reader.image(path, await self.content(path), page) if is_input(path) else None
+        """The page's upright picture."""
+        if not is_input(path) or not 1 <= page <= len(pages := await self.pages(path)):
+            return None
+        return await self._reader.image(path, await self.content(path), page, pages[page - 1].turn)
 
     async def write(self, files: Mapping[str, bytes]) -> list[str]:
         """Store files under this step's folder, and give their paths."""

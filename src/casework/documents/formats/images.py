@@ -1,28 +1,31 @@
 """Scans, faxes and photos."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
+import pi_heif
 from PIL import Image, ImageOps
 
-from casework.documents import limits
-from casework.documents.formats import ocr
+from casework.documents import limits, marks
 from casework.documents.formats.leaves import Items
 from casework.documents.pages import Page, Unreadable
 
 Image.MAX_IMAGE_PIXELS = None  # each frame is held to our own limit, before it is decoded
+pi_heif.register_heif_opener(thumbnails=False, decode_threads=1)
 
-_FORMATS = ("PNG", "JPEG", "TIFF", "GIF", "WEBP", "BMP")
-_LOGO_PIXELS = 150_000  # about 400 by 400: too few to hold a legible document
+_FORMATS = ("PNG", "JPEG", "TIFF", "GIF", "WEBP", "BMP", "AVIF", "HEIF")
+_LOGO_PIXELS = 150_000  # about 400 by 400: too few to hold a whole document
+_UNSEEN = 4  # pixels on a side: a spacer, or a tracking pixel
+_MOST_PIXELS = 12_000_000  # a larger scan or photo is reduced before it is read
 
 
 def read(data: bytes, *, inline: bool) -> Items:
     with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-        if inline and image.width * image.height < _LOGO_PIXELS:
+        if inline and min(image.size) <= _UNSEEN:
             return
-        yield Frame(image)
-        if image.format != "TIFF":
+        yield Frame(image, may_be_a_logo=inline and image.width * image.height < _LOGO_PIXELS)
+        if image.format not in ("TIFF", "HEIF"):
             return  # other formats' frames are an animation, or a camera's previews
         for index in count(1):
             try:
@@ -43,12 +46,24 @@ def check_size(width: int, height: int) -> None:
 @dataclass(frozen=True)
 class Frame:
     image: Image.Image
+    may_be_a_logo: bool = False
+    """If it has no words it is marked, but it does not make its file count as unreadable."""
 
     def parse(self) -> None:
         check_size(*self.image.size)
 
     def recognise(self) -> Page:
-        return ocr.recognise(self.picture(ocr.PIXELS))
+        import numpy
+
+        from casework.documents.scans import pages
+
+        grey = self.picture(pages.PIXELS).convert("L")
+        if (scale := (_MOST_PIXELS / (grey.width * grey.height)) ** 0.5) < 1:
+            grey.thumbnail((max(grey.width * scale, 1), max(grey.height * scale, 1)), Image.Resampling.BOX)
+        page = pages.page_of(numpy.asarray(grey))
+        if page.status == "unreadable" and self.may_be_a_logo:
+            return replace(page, status="ocr", reason=None, text=page.text or marks.unread("picture"))
+        return page
 
     def picture(self, pixels: int) -> Image.Image:
         check_size(*self.image.size)

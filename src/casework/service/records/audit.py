@@ -134,7 +134,7 @@ def _blobs_of(entry: e.Entry | None) -> list[str]:
         case e.FileWritten():
             return [entry.file.blob]
         case e.FileRead():
-            return [entry.pages]
+            return [entry.pages, *([entry.boxes] if entry.boxes else [])]
         case e.Receipt() if entry.artifact:
             return [entry.artifact.blob]
     return []

@@ -1,0 +1,146 @@
+"""What a picture shows, whatever it says: its ruled lines, and the marks that no word accounts for."""
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from casework.documents import marks
+from casework.documents.layout.pieces import Piece, Rule, Rules
+from casework.documents.scans.pixels import Grey, above, blots, kernel, opened, part
+from casework.documents.words import Box
+
+_CONTRAST = 40
+_MARGIN = 0.03  # of each side, in which a scanner leaves its shadow
+
+
+def is_blank(grey: Grey, *, but_for_margins: bool = False) -> bool:
+    """Whether it is light paper with nothing but dust on it."""
+    scale = min(1, 1100 / max(grey.shape))  # 100 dpi on a letter page, at which dust fades and print does not
+    small = cv2.resize(grey, [max(1, round(side * scale)) for side in grey.shape[::-1]], interpolation=cv2.INTER_AREA)
+    paper = float(np.median(small))
+    marked = above(cv2.absdiff(small, np.full_like(small, paper)), 24)
+    if but_for_margins:
+        y, x = (round(side * _MARGIN) for side in marked.shape)
+        marked = marked[y : marked.shape[0] - y, x : marked.shape[1] - x]
+    return paper >= 128 and cv2.blur(marked, (8, 8)).max() < 28
+
+
+class Ink:
+    """A picture's ink, as the places where its level changes sharply. `size` is the height of its text."""
+
+    def __init__(self, grey: Grey, size: float, *, is_drawn: bool) -> None:
+        """A picture that `is_drawn` has no grain, and none of the words that were typed on it."""
+        self.grey, self._size, self.is_drawn = grey, size, is_drawn
+        smooth = grey if is_drawn else cv2.GaussianBlur(grey, (0, 0), max(size / 25, 0.6))
+        reach = 3 if is_drawn else max(3, size / 9)
+        self._edges = above(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, kernel(reach, reach)), _CONTRAST)
+        if is_drawn:
+            self._level, self._upright = opened(self._edges, 0.9 * size, 1), opened(self._edges, 1, 0.9 * size)
+        else:
+            self._level, self._upright = self._strokes(smooth), self._strokes(smooth.T.copy()).T.copy()
+        # The bars of a barcode are no rules.
+        bars = opened(cv2.morphologyEx(self._upright, cv2.MORPH_CLOSE, kernel(0.5 * size, 1)), 2.5 * size, 1)
+        self._upright = cv2.subtract(self._upright, bars)
+        self._straight = cv2.bitwise_or(self._level, self._upright)
+        if not is_drawn:
+            long = opened(self._edges, 4 * size, 1) | cv2.subtract(opened(self._edges, 1, 4 * size), bars)
+            strokes = cv2.dilate(self._straight, kernel(reach + 4, reach + 4))
+            self._straight = cv2.bitwise_or(strokes, cv2.dilate(long, kernel(5, 5)))
+
+    def _strokes(self, grey: Grey) -> Grey:
+        """Thin, dark, level lines that are longer than any letter."""
+        darker = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, kernel(1, 1.2 * self._size))
+        strokes = cv2.dilate(above(darker, _CONTRAST), kernel(1, 3))
+        return opened(strokes, 2.2 * self._size, 1)
+
+    def rules(self, words: list[Piece], tick_boxes: list[Piece]) -> Rules:
+        """The straight lines that are no part of these."""
+        upright = self._upright.copy()
+        for box in tick_boxes:
+            part(upright, box.box, 3)[:] = 0
+        thickest = (0.7 if self.is_drawn else 0.4) * self._size + 2
+        across = [_rule(left, right, top, bottom, thickest) for left, top, right, bottom in blots(self._level)]
+        down = [_rule(top, bottom, left, right, thickest) for left, top, right, bottom in blots(upright)]
+        return Rules(
+            (rule for rule in filter(None, across) if not self._is_of_letters(rule, words)),
+            (rule for rule in filter(None, down) if not any(_is_a_stem(rule, word) for word in words)),
+        )
+
+    def _is_of_letters(self, rule: Rule, words: list[Piece]) -> bool:
+        on = [
+            word
+            for word in words
+            if word.top < rule.at < word.bottom and word.left < rule.end and rule.start < word.right
+        ]
+        return bool(on) and not _is_unbroken(self.grey, rule, max(word.height for word in on))
+
+    def share_within(self, boxes: Iterable[Box]) -> float:
+        """How much of the ink, rules aside, these boxes account for."""
+        whole = cv2.countNonZero(self._without(()))
+        return 1 - cv2.countNonZero(self._without(boxes)) / whole if whole else 1
+
+    def leftovers(self, boxes: Iterable[Box]) -> list[Box]:
+        """The marks outside these boxes that are large enough to mean something."""
+        size, rest = self._size, self._without(boxes)
+        if not cv2.countNonZero(rest):
+            return []
+        if not self.is_drawn:
+            for speck in blots(rest):
+                if max(speck[2] - speck[0], speck[3] - speck[1]) < 0.5 * size:
+                    part(rest, speck)[:] = 0
+        found = []
+        for box in blots(cv2.morphologyEx(rest, cv2.MORPH_CLOSE, kernel(1.5 * size, 0.7 * size))):
+            width, height = box[2] - box[0], box[3] - box[1]
+            least = (0.5, 0.9, 0.3) if self.is_drawn else (0.9, 1.5, 0.7)
+            is_large = height >= least[0] * size and max(width, height) >= least[1] * size and width >= 0.5 * size
+            if is_large and cv2.countNonZero(part(rest, box)) >= least[2] * size * size:
+                found.append(box)
+        return found
+
+    def unread(self, box: Box) -> Piece:
+        """The mark for one of the leftovers. Thin strokes in a low band are taken for handwriting."""
+        pixels = part(self.grey, box)
+        marked = above(cv2.absdiff(pixels, np.full_like(pixels, np.percentile(pixels, 90))), _CONTRAST)
+        inked, solid = (cv2.countNonZero(mask) for mask in (marked, opened(marked, 0.3 * self._size, 0.3 * self._size)))
+        is_thin = inked < 0.25 * marked.size and solid < 0.1 * inked
+        what = "handwriting" if is_thin and box[3] - box[1] < 8 * self._size else "picture"
+        return Piece(marks.unread(what), *box, is_mark=True)
+
+    def _without(self, boxes: Iterable[Box]) -> Grey:
+        rest = cv2.subtract(self._edges, self._straight)
+        for box in boxes:
+            part(rest, box, 0.3 * self._size)[:] = 0
+        return rest
+
+
+def _rule(start: float, end: float, low: float, high: float, thickest: float) -> Rule | None:
+    return Rule((low + high) / 2, start, end) if high - low < thickest + (end - start) / 150 else None
+
+
+def _is_a_stem(rule: Rule, word: Piece) -> bool:
+    return (
+        word.left - 2 < rule.at < word.right + 2
+        and word.top - 0.3 * word.height < rule.start < rule.end < word.bottom + 0.3 * word.height
+    )
+
+
+def _is_unbroken(grey: Grey, rule: Rule, height: float) -> bool:
+    """Whether a level rule through words of this height is one stroke, and not their letters running together."""
+    reach = max(round(0.45 * height), 3)
+    band = part(grey, (rule.start + 2, rule.at - reach, rule.end - 2, rule.at + reach)).astype(np.float32)
+    if band.shape[0] < 2 * reach or not band.size:
+        return False
+    band = np.percentile(band, 92) - band
+    wavering = cv2.dilate(band, kernel(1, height / 12))
+    columns, ends = np.arange(band.shape[1]), range(reach - reach // 3, reach + reach // 3 + 1, 1 + reach // 12)
+    starts, stops = np.meshgrid(ends, ends)
+    paths = np.linspace(starts.ravel(), stops.ravel(), len(columns), axis=1).round().astype(int)
+    faintest = np.percentile(wavering[paths, columns], 1, axis=1)
+    path = paths[faintest.argmax()]
+    along = wavering[path, columns]
+    if faintest.max() < max(0.55 * np.median(along), _CONTRAST):
+        return False
+    # Between letters, the stroke is all the ink that there is.
+    is_ink, is_away = band > 0.4 * np.median(along), abs(np.arange(len(band))[:, None] - path) > 0.12 * height + 1
+    return bool((~(is_ink & is_away).any(axis=0)).mean() > 0.14)

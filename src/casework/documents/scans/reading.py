@@ -1,0 +1,143 @@
+"""All that a picture shows, as pieces and rules."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from statistics import median
+
+import numpy as np
+
+from casework.documents import marks
+from casework.documents.layout.pieces import Piece, Rules, around
+from casework.documents.scans import frames, lines, squares, ticks
+from casework.documents.scans.ink import Ink
+from casework.documents.scans.pixels import Grey, Quad, grown, part, touches
+from casework.documents.words import Box
+
+_PLENTY = 30  # sure words: more than a fax header holds
+_REGIONS = 12  # the most that are read one by one
+
+
+@dataclass(frozen=True)
+class Reading:
+    words: list[Piece]
+    tick_boxes: list[Piece]
+    unread: list[Piece]
+    rules: Rules
+    coverage: float
+    """The share of the ink that the sure words account for."""
+    size: float
+    """The height of the text."""
+
+    @property
+    def has_words(self) -> bool:
+        sure = sum(len(word.text) for word in self.words if not word.doubtful and any(map(str.isalnum, word.text)))
+        return sure > 1 and sure * 2 >= sum(len(word.text) for word in self.words)
+
+    @property
+    def is_legible(self) -> bool:
+        """Whether the words are the page, and not just a header above something that was not read."""
+        sure = sum(len(word.text) > 2 and not word.doubtful for word in self.words)
+        return self.has_words and (sure >= _PLENTY or self.coverage >= 0.4)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        """What stands on the page's lines. That includes a low unread mark, such as a signature after its label."""
+        low = [mark for mark in self.unread if mark.height <= 3.5 * self.size]
+        on_a_line = [replace(mark, top=max(mark.top, mark.bottom - 1.5 * self.size)) for mark in low]
+        return [*self.words, *self.tick_boxes, *on_a_line]
+
+    @property
+    def remarks(self) -> list[Piece]:
+        return [mark for mark in self.unread if mark.height > 3.5 * self.size]
+
+
+def of_scan(frame: frames.Frame, shown: Grey | None = None) -> Reading:
+    """`shown` is the same picture with the words that were typed on it, of which an X may tick a box."""
+    grey = frame.grey
+    heights = [min(lines.size_of(quad)) for quad in frame.quads]
+    size = max(0.75 * median(heights) if heights else max(grey.shape) / 80, 6)
+    size = min(size, max(grey.shape) / 25)
+    boxes = [ticks.tick_box(grey if shown is None else shown, box) for box in squares.in_picture(grey, size)]
+    words = _outside(boxes, lines.words_in(_erased(grey, boxes), frame.quads))
+    boxes = [box for box in boxes if _has_a_label(grey, box, words)]
+    return _completed(Ink(grey, size, is_drawn=False), words, boxes, size)
+
+
+def of_drawing(grey: Grey, boxes: list[Piece], pictures: list[Box], size: float) -> Reading:
+    """What is on a typed page beside its typed words and these tick boxes: stamps, logos, signatures and rules."""
+    ink = Ink(grey, size, is_drawn=True)
+    regions = ticks.without_their_strokes(ink.grey, ink.leftovers(box.box for box in boxes), boxes, is_drawn=True)
+    clean = _erased(grey, boxes) if regions else grey
+    words = []
+    regions = _merged([_whole(region, pictures, size) for region in regions])
+    for left, top, right, bottom in regions if len(regions) <= _REGIONS else [around(regions)]:
+        picture = part(clean, (left, top, right, bottom))
+        x, y = max(round(left), 0), max(round(top), 0)
+        for word in _words_of(picture.tobytes(), picture.shape):
+            words.append(
+                replace(word, left=word.left + x, top=word.top + y, right=word.right + x, bottom=word.bottom + y)
+            )
+    return _completed(ink, _outside(boxes, words), boxes, size)
+
+
+def _whole(region: Box, pictures: list[Box], size: float) -> Box:
+    """A region with the rest of its picture, or with room for large, straight letters that were taken for rules."""
+    room = min(region[3] - region[1], 4 * size) * 2
+    wider = region[0] - room, region[1] - size, region[2] + room, region[3] + size
+    return next((grown(picture, size) for picture in pictures if touches(picture, region)), wider)
+
+
+@lru_cache(maxsize=4)  # a letterhead comes again on every page
+def _words_of(pixels: bytes, shape: tuple[int, ...]) -> list[Piece]:
+    grey = np.frombuffer(pixels, np.uint8).reshape(shape)
+    quads: list[Quad] = frames.find_lines(grey, most_scale=1)
+    words = lines.words_in(grey, quads)
+    # A logo or a flourish is often read as a character or two.
+    has_words = any(sum(map(str.isalnum, word.text)) > 1 and not word.doubtful for word in words)
+    return words if has_words else []
+
+
+def _completed(ink: Ink, words: list[Piece], boxes: list[Piece], size: float) -> Reading:
+    leftovers = ticks.without_their_strokes(
+        ink.grey, ink.leftovers(piece.box for piece in [*words, *boxes]), boxes, is_drawn=ink.is_drawn
+    )
+    coverage = ink.share_within(piece.box for piece in [*words, *boxes] if not piece.doubtful)
+    unread = [ink.unread(grown(box, -size)) for box in _merged([grown(box, size) for box in leftovers])]
+    return Reading(words, boxes, unread, ink.rules(words, boxes), coverage, size)
+
+
+def _merged(regions: list[Box]) -> list[Box]:
+    """Regions that do not overlap."""
+    merged: list[Box] = []
+    for region in regions:
+        while near := [other for other in merged if touches(region, other)]:
+            merged = [other for other in merged if other not in near]
+            region = around([region, *near])
+        merged.append(region)
+    return merged
+
+
+def _has_a_label(grey: Grey, box: Piece, words: list[Piece]) -> bool:
+    """Whether there is a word on its line, as there is not in a photograph. A solid square needs one close by."""
+    level = [
+        word for word in words if word.top < box.bottom + box.height / 2 and box.top - box.height / 2 < word.bottom
+    ]
+    if part(grey, ticks.inside(box.box)).max(initial=0) > np.median(part(grey, box.box, box.height)) - 40:
+        return bool(level)
+    return any(max(word.left - box.right, box.left - word.right) < 1.5 * box.height for word in level)
+
+
+def _erased(grey: Grey, boxes: list[Piece]) -> Grey:
+    """The picture without its tick boxes, which would be read as letters."""
+    clean = grey.copy() if boxes else grey
+    for box in boxes:
+        if (around := part(grey, box.box, box.height / 2)).size:
+            part(clean, box.box, 1.5 + box.height / 25)[:] = np.percentile(around, 85)
+    return clean
+
+
+def _outside(boxes: list[Piece], words: list[Piece]) -> list[Piece]:
+    """The words, without those that are only the end of a tick."""
+    ticked = [grown(box.box, 0.6 * box.height) for box in boxes if box.text == marks.TICKED]
+    strays = [word for word in words if len(word.text) == 1 and any(map(word.is_within, ticked))]
+    return [word for word in words if word not in strays or (word.text.isalnum() and word.text not in ticks.LOOKALIKES)]
