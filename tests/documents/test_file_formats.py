@@ -8,6 +8,7 @@ from datetime import date
 
 import pytest
 from made_files import bytes_of, message, page, pdf, saved, scan, stream, workbook, zipped
+from made_office import compound
 from PIL import Image
 
 BILL = pdf(page("Itemized bill"))
@@ -75,7 +76,7 @@ async def test_a_workbook_gives_every_sheet(reader):
     book["Old"].sheet_state = "hidden"
     assert [p.text for p in await reader.read("bill.xlsx", bytes_of(book))] == [
         "Sheet: Bill\nItem | Cost\n2024-01-31 | 0.3\nSum | =B3",
-        "Sheet: Old (hidden)\n1",
+        "Sheet: Old [Hidden]\n1",
     ]
 
 
@@ -190,9 +191,7 @@ BAD = {
     "0 bytes": lambda: b"",
     "damaged": lambda: BILL[:200],
     "not a kind of file": lambda: random.Random(1).randbytes(5000),
-    "old formats": lambda: b"\xd0\xcf\x11\xe0" + bytes(600),
-    "HEIC": lambda: b"\0\0\0\x18ftypheic" + bytes(50),
-    "Rich Text": lambda: b"{\\rtf1 bill}",
+    "old formats": lambda: compound({"WordDocument": b"bill"}),
     "only DOCX and XLSX": lambda: zipped({"[Content_Types].xml": "", "ppt/presentation.xml": ""}),
     "holds no files": lambda: zipped({}),
     "password": lambda: patched_zip(8, b"\x01"),

@@ -8,6 +8,7 @@ PIXELS = 120_000_000
 DEPTH = 5  # archives and attachments inside one another
 MEMBERS = 2_000  # attachments and archive members in one file, at every depth
 EXPANDED_BYTES = 1024 * MB  # what those come to, together
+NESTING = 2_000  # elements of HTML, or groups of RTF, inside one another
 PAGE_SECONDS = 120
 WORKER_BYTES = 2048 * MB
 

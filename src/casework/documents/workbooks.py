@@ -1,4 +1,4 @@
-"""The cells of an XLSX workbook, for documents and manifests alike."""
+"""The values in an XLSX manifest's cells."""
 
 import io
 import re

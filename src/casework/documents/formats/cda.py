@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from casework.documents import limits
-from casework.documents.formats import trees
+from casework.documents import limits, marks
+from casework.documents.formats import html, trees
 from casework.documents.formats.leaves import Items, Member, paginate
 from casework.documents.pages import Unreadable
 
@@ -23,18 +23,27 @@ _HEADER = {
     "Encounter to": "componentOf/encompassingEncounter/effectiveTime/high",
     "Signed by": "legalAuthenticator/assignedEntity/assignedPerson/name",
 }
+_TAGS = {"text": "div", "paragraph": "p", "item": "li"}
+_LIST_TYPES = {"LittleRoman": "i", "BigRoman": "I", "LittleAlpha": "a", "BigAlpha": "A"}
 
 
 def read(text: str) -> Items:
     document = trees.parse(text)
     for element in document.iter():
         element.tag = trees.local(element.tag)
-    blocks = ["\n".join(_header(document)), *map(_section, document.iter("section"))]
+    linked = {
+        each.get("ID") for each in document.iter("observationMedia") if not any(map(_own_text, each.findall("value")))
+    }
+    for place in document.iter("renderMultiMedia"):
+        if not linked.isdisjoint(place.get("referencedObject", "").split()):
+            place.text = f" {marks.unread('linked picture')} "
+    blocks = ["\n".join(_header(document)), *map(_section, list(document.iter("section")))]
     yield from paginate("\n\n".join(filter(None, blocks)))
     for number, body in enumerate(document.findall(".//nonXMLBody/text"), 1):
         yield Member(f"document {number}", partial(_content, body))
     for number, media in enumerate(document.findall(".//observationMedia/value"), 1):
-        yield Member(f"media {number}", partial(_content, media), inline=True)
+        if _own_text(media):
+            yield Member(f"media {number}", partial(_content, media), inline=True)
     for number, note in enumerate(document.findall(".//entry//text[@representation='B64']"), 1):
         yield Member(f"note {number}", partial(_content, note))
 
@@ -53,30 +62,36 @@ def _value(element: Element) -> str:
 
 
 def _section(section: Element) -> str:
-    lines = "\n".join([section.findtext("title", ""), *map(_narrative, section.findall("text"))]).split("\n")
-    return "\n".join(filter(None, (" ".join(line.split()) for line in lines)))
+    narrative = Element("div")
+    narrative.extend(section.findall("text"))
+    _as_html(narrative)
+    title = " ".join(section.findtext("title", "").split())
+    return f"{title}\n{html.render(narrative).text}".strip()
 
 
-def _narrative(element: Element) -> str:
-    if element.get("revised") == "delete":
-        return ""
-    inner = re.sub(r"\s+", " ", element.text or "")
-    inner += "".join(_narrative(child) + re.sub(r"\s+", " ", child.tail or "") for child in element)
-    match element.tag:
-        case "td" | "th":
-            return " ".join(inner.split()) + " | "
-        case "tr":
-            return f"\n{inner.strip().removesuffix('|')}\n"
-        case "item":
-            return f"\n- {inner.strip()}\n"
-        case "paragraph" | "caption" | "br":
-            return f"\n{inner}\n"
-    return inner
+def _as_html(narrative: Element) -> None:
+    for element in narrative.iter():
+        codes = element.get("styleCode", "").split()
+        if element.get("revised") == "delete":  # a tracked change, which is applied
+            element.tag = "template"
+        elif element.tag == "list":
+            element.tag = "ol" if element.get("listType") == "ordered" else "ul"
+            element.set("type", next((_LIST_TYPES[code] for code in codes if code in _LIST_TYPES), "1"))
+        elif element.tag == "footnote":
+            element.text = f" ({element.text or ''}"
+            element.tail = f"){element.tail or ''}"
+        else:
+            element.tag = _TAGS.get(element.tag, element.tag)
+        if any("strike" in code.lower() for code in codes):
+            element.set("style", "text-decoration: line-through")
+
+
+def _own_text(element: Element) -> str:
+    return "".join([element.text or "", *(child.tail or "" for child in element)]).strip()
 
 
 def _content(element: Element) -> bytes:
-    content = "".join([element.text or "", *(child.tail or "" for child in element)]).strip()
-    if not content:
+    if not (content := _own_text(element)):
         raise Unreadable("The document only refers to a file that is kept elsewhere. Add that file.")
     if element.get("representation") != "B64":
         return content.encode()

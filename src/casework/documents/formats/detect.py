@@ -2,15 +2,16 @@
 
 import re
 
+from casework.documents.formats import ole
 from casework.documents.formats.leaves import Items
-from casework.documents.pages import LOCKED, Unreadable
+from casework.documents.pages import Unreadable
 
 _IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0", re.DOTALL)
 _MAIL_HEADER = re.compile(rb"(From .*\r?\n)?([!-9;-~]+:.*\r?\n([ \t].*\r?\n)*)+")
-_OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_PHOTO = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1|avi[fs])", re.DOTALL)
+_RTF = re.compile(rb"(\xef\xbb\xbf)?\s*\{\\rtf")
+_TNEF = b"\x78\x9f\x3e\x22"
 _NOT_READ = {
-    rb"\{\\rtf": "Rich Text files are not read. Save it as PDF or DOCX.",
-    rb"....ftyp(hei[cx]|mif1|avif)": "HEIC and AVIF photos are not read. Export it as JPEG.",
     rb".{128}DICM": "DICOM images are not read. Export the report as PDF.",
     rb"Rar!\x1a|7z\xbc\xaf|\x1f\x8b|.{257}ustar": "Only zip archives are opened. Unpack it, or make a zip of it.",
     rb"%!PS": "PostScript files are not read. Save it as PDF.",
@@ -21,7 +22,7 @@ def items_of(name: str, data: bytes, *, inline: bool) -> Items:
     if not data:
         raise Unreadable("The file is empty (0 bytes). Ask the sender for another copy.")
     head = data[:1024]
-    if _IMAGE.match(head):
+    if _IMAGE.match(head) or _PHOTO.match(head):
         from casework.documents.formats import images
 
         return images.read(data, inline=inline)
@@ -29,8 +30,16 @@ def items_of(name: str, data: bytes, *, inline: bool) -> Items:
         from casework.documents.formats import archives
 
         return archives.read(data)
-    if head.startswith(_OLD_OFFICE):
-        raise Unreadable(_why_not_office(data))
+    if head.startswith(ole.SIGNATURE):
+        return ole.read(data)
+    if head.startswith(_TNEF):
+        from casework.documents.formats import outlook
+
+        return outlook.read_tnef(data)
+    if _RTF.match(head):
+        from casework.documents.formats import rtf
+
+        return rtf.read(data)
     if _is_mail(name, data):
         from casework.documents.formats import mail
 
@@ -56,11 +65,3 @@ def _is_mail(name: str, data: bytes) -> bool:
     return name.lower().endswith(".eml") or bool(
         fields & {b"mime-version", b"message-id", b"received", b"content-type"}
     )
-
-
-def _why_not_office(data: bytes) -> str:
-    if "EncryptedPackage".encode("utf-16-le") in data:
-        return LOCKED
-    if "__substg1.0_".encode("utf-16-le") in data:
-        return "Outlook's .msg files are not read. Save the message as .eml, or save its attachments."
-    return "Office files in the old formats (.doc, .xls, .ppt) are not read. Save it as DOCX, XLSX or PDF."

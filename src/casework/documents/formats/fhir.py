@@ -1,32 +1,37 @@
 """A FHIR resource as an outline, and then each embedded attachment as a file of its own."""
 
 import json
+import re
 from base64 import b64decode
 from collections.abc import Iterator
 from functools import partial
 from xml.etree.ElementTree import Element, tostring
 
-from casework.documents.formats import html, trees
+from casework.documents.formats import trees
 from casework.documents.formats.leaves import Items, Member, paginate
 from casework.documents.pages import Unreadable
 from casework.values import Json, JsonObject, dumps
 
+_NEXT = re.compile(r"[^\s\ufeff\x1e]")
 
-def from_json(text: str) -> JsonObject | None:
+
+def from_json(text: str) -> list[JsonObject]:
+    """The resources in JSON, a JSON list or NDJSON. There are none if it is some other JSON."""
     if '"resourceType"' not in text:
-        return None
+        return []
+    decoder = json.JSONDecoder(parse_float=str)  # 120.50 keeps its last zero
+    found: list[Json] = []
+    position = 0
     try:
-        resource = json.loads(text, parse_float=str)  # 120.50 keeps its last zero
+        while start := _NEXT.search(text, position):
+            value, position = decoder.raw_decode(text, start.start())
+            found += value if isinstance(value, list) else [value]
     except ValueError:
         # Read as plain text, its attachments would pass as base64 that nobody reads.
-        if '"contentType"' not in text:
-            return None
-        try:
-            resources = [json.loads(line, parse_float=str) for line in text.split("\n") if line.strip()]
-        except ValueError:
+        if '"contentType"' in text:
             raise Unreadable("The FHIR file is not valid JSON. Ask the sender for another copy.") from None
-        return {"resources": resources}
-    return dict(resource)
+        return []
+    return found if all(isinstance(each, dict) for each in found) else []
 
 
 def from_xml(text: str) -> JsonObject:
@@ -47,16 +52,17 @@ def _as_json(element: Element) -> Json:
     return element.attrib | {name: values[0] if len(values) == 1 else values for name, values in children.items()}
 
 
-def read(resource: JsonObject) -> Items:
+def read(resources: list[JsonObject]) -> Items:
     attachments: list[Member] = []
-    yield from paginate("\n".join(_outline(resource, "", attachments, _binaries(resource))))
+    here = {address for resource in resources for address in _binaries(resource)}
+    yield from paginate("\n\n".join("\n".join(_outline(resource, "", attachments, here)) for resource in resources))
     yield from attachments
 
 
 def _binaries(resource: JsonObject) -> set[str]:
     """The addresses by which a bundle's attachments can refer to its own entries."""
     entries = resource.get("entry", [])
-    addresses = set()
+    addresses = {f"Binary/{resource.get('id')}"}
     for entry in entries if isinstance(entries, list) else [entries]:
         inner = entry.get("resource", {})
         addresses |= {entry.get("fullUrl"), f"Binary/{inner.get('Binary', inner).get('id')}"}
@@ -76,10 +82,22 @@ def _outline(node: JsonObject, indent: str, attachments: list[Member], here: set
             if isinstance(value, dict):
                 yield f"{indent}{key}:"
                 yield from _outline(value, f"{indent}  ", attachments, here, key)
+            elif isinstance(value, str) and key == "div":
+                yield f"{indent}{key}: {_narrative(value, attachments)}"
             elif isinstance(value, str):
-                yield f"{indent}{key}: {html.text_of(value) if key == 'div' else value}"
+                yield f"{indent}{key}: {value}"
             else:
                 yield f"{indent}{key}: {dumps(value)}"
+
+
+def _narrative(markup: str, attachments: list[Member]) -> str:
+    from casework.documents.formats import html
+
+    # It is XHTML, in which <s/> is closed at once. A picture may be one of the resource's own attachments.
+    closed = re.sub(r"<(?!br\b)(\w+)([^<>]*)/>", r"<\1\2></\1>", markup)
+    seen = html.render(html.parse(closed), {*re.findall(r"""src=["'](#[^"']+)""", markup)})
+    attachments += seen.pictures
+    return seen.text
 
 
 def _elsewhere() -> bytes:

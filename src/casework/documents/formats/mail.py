@@ -8,35 +8,51 @@ from functools import partial
 from typing import cast
 
 from casework.documents.decoding import decode
-from casework.documents.formats import html
+from casework.documents.formats import html, symbols
 from casework.documents.formats.leaves import Items, Member, paginate
 from casework.documents.pages import DAMAGED, Unreadable
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_BODIES = {"text/plain", "text/html", "text/rtf"}
 _SIGNATURES = {"application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature"}
 _ENCRYPTED = {"multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime"}
+
+CUT_SHORT = "The message is cut short, and attachments may be lost. Ask the sender for another copy."
+ELSEWHERE = "application/x-kept-elsewhere"
+"""The type of an attachment that is named but not there."""
 
 
 def read(data: bytes) -> Items:
     message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
-    bodies: list[str] = []
+    parts = [part for part in _parts(message) if part.get_content_type() not in _SIGNATURES]
+    addresses = {address for part in parts if not _is_body(part) for address in _addresses(part)}
+    bodies = {index: _body(part, addresses) for index, part in enumerate(parts) if _is_body(part)}
+    shown: dict[str, bool] = {}
+    for seen in filter(None, bodies.values()):
+        shown |= {address: is_shown or shown.get(address, False) for address, is_shown in seen.parts.items()}
     members: list[Member] = []
-    for part in _parts(message):
-        if _is_body(part) and (body := _body(part)) is not None:
-            is_html = part.get_content_subtype() == "html"
-            bodies.append(html.text_of(body) if is_html else body)
-            members += html.pictures_in(body) if is_html else ()
-        elif part.get_content_type() not in _SIGNATURES:
-            name = part.get_filename() or ("message.eml" if part.is_multipart() else "attachment")
-            inline = part["Content-ID"] is not None and not part.is_attachment()
-            members.append(Member(name, partial(_content, part), inline))
+    for index, part in enumerate(parts):
+        if body := bodies.get(index):
+            members += body.pictures
+            continue
+        uses = [shown[address] for address in _addresses(part) if address in shown]
+        if uses and not any(uses):
+            continue  # a picture that the body hides
+        name = part.get_filename() or ("message.eml" if part.is_multipart() else "attachment")
+        inline = bool(uses) or (part["Content-ID"] is not None and not part.is_attachment())
+        members.append(Member(name, partial(_content, part), inline))
     lines = [f"{name}: {message[name]}" for name in _HEADERS if message[name]]
     if attached := [member.name for member in members if not member.inline]:
         lines.append(f"Attachments: {', '.join(attached)}")
-    yield from paginate("\n\n".join(["\n".join(lines), *bodies]))
+    yield from paginate("\n\n".join(["\n".join(lines), *(body.text for body in bodies.values() if body)]))
     yield from members
     if any(isinstance(defect, CloseBoundaryNotFoundDefect) for defect in message.defects):
-        raise Unreadable("The message is cut short, and attachments may be lost. Ask the sender for another copy.")
+        raise Unreadable(CUT_SHORT)
+
+
+def _addresses(part: EmailMessage) -> list[str]:
+    """What a body can call the part."""
+    return [str(part[name]).strip("<> ") for name in ("Content-ID", "Content-Location") if part[name]]
 
 
 def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
@@ -53,19 +69,30 @@ def _parts(part: EmailMessage) -> Iterator[EmailMessage]:
 
 
 def _is_body(part: EmailMessage) -> bool:
-    return part.get_content_type() in ("text/plain", "text/html") and not (part.is_attachment() or part.get_filename())
+    return part.get_content_type() in _BODIES and not (part.is_attachment() or part.get_filename())
 
 
-def _body(part: EmailMessage) -> str | None:
-    try:
-        return cast(str, part.get_content()) if part.get_content_charset() else decode(_content(part))
-    except LookupError:
-        return None  # no such charset, so it is read as a file
+def _body(part: EmailMessage, addresses: set[str]) -> html.Seen | None:
+    """None if it cannot be decoded. It then follows as a file, which says why it is not read."""
+    content = _content(part)
+    if part.get_content_subtype() == "rtf":
+        from casework.documents.formats import rtf
+
+        if (markup := rtf.html_in(content)) is None:
+            return html.Seen(*rtf.body(content))
+        return html.render(html.parse(markup), addresses)
+    if (text := decode(content, part.get_content_charset())) is None:
+        return None
+    if part.get_content_subtype() == "html":
+        return html.render(html.parse(text), addresses)
+    return html.Seen(symbols.with_boxes(text))
 
 
 def _content(part: EmailMessage) -> bytes:
     if part.get_content_type() in _ENCRYPTED:
         raise Unreadable("The message is encrypted or sealed. Open it in a mail program and save what it holds.")
+    if part.get_content_type() == ELSEWHERE:
+        raise Unreadable("The attachment is a link or an object that is not read. Save it from the mail program.")
     if part.is_multipart():
         return b"\n".join(inner.as_bytes() for inner in cast(list[EmailMessage], part.get_payload()))
     content = part.get_payload(decode=True)

@@ -1,88 +1,129 @@
-"""Word documents and Excel workbooks."""
+"""An Office file as a package of parts that refer to one another."""
 
-import re
+import posixpath
 import zipfile
 from collections.abc import Iterator
 from functools import partial
-from pathlib import PurePosixPath
+from typing import IO
+from urllib.parse import unquote
 from xml.etree.ElementTree import Element
 
 from defusedxml.ElementTree import fromstring
 
-from casework.documents import zips
-from casework.documents.fields import as_text
-from casework.documents.formats.leaves import Items, Known, Member, paginate
+from casework.documents import marks, zips
+from casework.documents.formats import ole
+from casework.documents.formats.flow import Colour, colour
+from casework.documents.formats.leaves import Items, Member, paginate
 from casework.documents.formats.trees import local
-from casework.documents.pages import Unreadable, written
 
-_BESIDE_THE_BODY = re.compile(r"word/(header|footer|footnotes|endnotes|comments)\d*\.xml")
-_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-# Properties, tracked deletions, and the second copy of each text box, which is there for old readers.
-_UNSEEN = {"pPr", "rPr", "del", "moveFrom", "Fallback"}
+_DRAWINGS = (".emf", ".wmf", ".emz", ".wmz", ".svg", ".pict", ".pct", ".eps")
+_RELATION = "relationships}id"
 
 
-def read(archive: zipfile.ZipFile, data: bytes) -> Items:
-    if body := next((name for name in archive.namelist() if re.fullmatch(r"word/document\d*\.xml", name)), None):
-        pages = list(_document(archive, body))
-    elif "xl/workbook.xml" in archive.namelist():
-        pages = list(_workbook(data))
-    else:
-        raise Unreadable("Of office files, only DOCX and XLSX are read. Save it as one of those, or as PDF.")
-    has_text = any(known.page.text for known in pages)
-    members = list(_embedded(archive, has_text=has_text))
-    yield from (known for known in pages if known.page.text)
-    yield from members
-    if not has_text and not members:
-        yield Known(written(""))
+class Package:
+    """Parts are given without their namespaces, so that Strict files read as Transitional ones do."""
 
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._entries = {entry.filename.replace("\\", "/").lower(): entry for entry in archive.infolist()}
+        self._relations: dict[str, dict[str, tuple[str, str]]] = {}
+        self._members: dict[str, Member] = {}
 
-def _embedded(archive: zipfile.ZipFile, *, has_text: bool) -> Iterator[Member]:
-    """Pictures and files set into the document: people paste scans into Word."""
-    for entry in zips.entries(archive):
-        path = PurePosixPath(entry.filename)
-        # SVG and HD Photo always come with a PNG of the same picture.
-        is_file = path.parent.name in ("media", "embeddings") or path.stem.lower().startswith("afchunk")
-        if is_file and path.suffix not in (".svg", ".wdp") and not zips.is_folder(entry):
-            yield Member(path.name, partial(zips.extract, archive, entry), inline=has_text)
+    def __contains__(self, part: str) -> bool:
+        return part.lower() in self._entries
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
 
-def _workbook(data: bytes) -> Iterator[Known]:
-    from casework.documents import workbooks
+    def open(self, part: str) -> IO[bytes]:
+        zips.check(entry := self._entries[part.lower()])
+        return self._archive.open(entry)
 
-    for sheet in workbooks.sheets(data):
-        rows = [" | ".join(" ".join(as_text(cell).split()) for cell in cells) for _, cells in sheet.rows]
-        if rows:
-            yield from paginate("\n".join([f"Sheet: {sheet.title}{' (hidden)' * sheet.hidden}", *rows]))
+    def content(self, part: str) -> bytes:
+        return zips.extract(self._archive, self._entries[part.lower()])
 
+    def tree(self, part: str) -> Element:
+        return plain(fromstring(self.content(part)))
 
-def _document(archive: zipfile.ZipFile, body: str) -> Iterator[Known]:
-    # Straight from the XML: python-docx leaves out text boxes, content controls and tracked insertions.
-    def text(name: str) -> str:
-        return _text(fromstring(zips.extract(archive, archive.getinfo(name)))).strip()
+    def relations(self, part: str) -> dict[str, tuple[str, str]]:
+        """The kind and the name of each part that this one refers to, by id. Links are left out."""
+        if part not in self._relations:
+            folder, name = posixpath.split(part)
+            listing = posixpath.join(folder, "_rels", f"{name}.rels")
+            found = self._relations[part] = {}
+            for relation in self.tree(listing) if listing in self else ():
+                target = posixpath.normpath(posixpath.join("/", folder, relation.get("Target", ""))).lstrip("/")
+                target = target if target in self else unquote(target)
+                if target in self and relation.get("TargetMode") != "External":
+                    found[relation.get("Id", "")] = (posixpath.basename(relation.get("Type", "")), target)
+        return self._relations[part]
 
-    beside = {name: text(name) for name in sorted(archive.namelist()) if _BESIDE_THE_BODY.fullmatch(name)}
-    headers = [words for name, words in beside.items() if "header" in name]
-    rest = [words for name, words in beside.items() if "header" not in name]
-    return paginate("\n\n".join(dict.fromkeys(filter(None, [*headers, text(body), *rest]))))
+    def target(self, part: str, relation: str | None) -> str | None:
+        return self.relations(part).get(relation or "", ("", None))[1]
 
+    def related(self, part: str, kind: str) -> list[str]:
+        return [target for found, target in self.relations(part).values() if found == kind]
 
-def _text(element: Element) -> str:
-    tag = local(element.tag)
-    if tag in _UNSEEN:
+    def beside(self, part: str, kind: str) -> Element:
+        """The one part of a kind, such as the styles, or an empty one."""
+        return next(map(self.tree, self.related(part, kind)), Element("absent"))
+
+    def theme(self, part: str) -> dict[str, Colour | None]:
+        scheme = self.beside(part, "theme").iterfind("themeElements/clrScheme/*")
+        return {slot.tag: colour(each.get("lastClr", each.get("val"))) for slot in scheme for each in slot}
+
+    def picture(self, part: str, relation: str | None) -> str:
+        """Keeps a picture to follow the text. Gives the mark for one that cannot, and else nothing."""
+        target = self.target(part, relation)
+        if target is None:
+            return marks.unread("linked picture")
+        if target.lower().endswith(_DRAWINGS):
+            return marks.unread("drawing")
+        self._members[target] = Member(posixpath.basename(target), partial(self.content, target), inline=True)
         return ""
-    if tag == "t":
-        return element.text or ""
-    if tag == "br" and "page" in element.attrib.values():
-        return "\f"
-    if tag == "checkBox":
-        states = {local(child.tag): set(child.attrib.values()).isdisjoint({"0", "false"}) for child in element}
-        return "[x] " if states.get("checked", states.get("default")) else "[ ] "
-    inner = "".join(map(_text, element))
-    match tag:
-        case "p":
-            return f"{inner}\n"
-        case "tc":
-            return " ".join(inner.split()) + " | "
-        case "tr":
-            return inner.removesuffix(" | ") + "\n"
-    return _MARKS.get(tag, inner)
+
+    def embedded(self, part: str, relation: str | None) -> str:
+        """As `picture`, for a file that is set into the document."""
+        target = self.target(part, relation)
+        if target is None or ole.unwrap(self.content(target)) is None:
+            return marks.unread("embedded object")
+        self._members[target] = Member(posixpath.basename(target), lambda: ole.unwrap(self.content(target)) or b"")
+        return ""
+
+    def items(self, text: str) -> Items:
+        """The text's pages, and then the pictures and files that it shows: people paste scans into Word."""
+        pages = [page for sheet in text.split("\f") if sheet.strip() for page in paginate(sheet)]
+        yield from pages if pages or self._members else paginate("")
+        for member in self._members.values():
+            yield Member(member.name, member.read, inline=member.inline and bool(pages))
+
+
+def plain(root: Element) -> Element:
+    """Drops the namespaces. A reference to another part becomes the attribute `rid`."""
+    for element in root.iter():
+        element.tag = local(element.tag)
+        if attributes := element.attrib:
+            element.attrib = {
+                "rid" if name.endswith(_RELATION) else local(name): value for name, value in attributes.items()
+            }
+    return root
+
+
+def value(element: Element | None, path: str, default: str = "") -> str:
+    found = None if element is None else element.find(path)
+    return default if found is None else found.get("val", default)
+
+
+def number(text: str | None, default: int = 0) -> int:
+    try:
+        return int(float(text or ""))
+    except (ValueError, OverflowError):
+        return default
+
+
+def is_on(switch: Element | None) -> bool:
+    return switch is not None and switch.get("val", "1") not in ("0", "false", "off")
+
+
+def is_true(text: str | None) -> bool:
+    return text in ("1", "true")

@@ -20,8 +20,8 @@ def read(name: str, data: bytes) -> Items:
             "Save it as PDF, an image, DOCX, XLSX or UTF-8 text."
         )
     start = text.lstrip()[:10_000]
-    if start.startswith("{") and (resource := fhir.from_json(text)):
-        return fhir.read(resource)
+    if start.startswith(("{", "[")) and (resources := fhir.from_json(text)):
+        return fhir.read(resources)
     if re.match(r"ISA\W\d\d\W", start):
         return paginate(_segments(text.lstrip()))
     if start.startswith("<") and re.search(r"<([\w-]+:)?ClinicalDocument[\s>]", start):
@@ -29,12 +29,16 @@ def read(name: str, data: bytes) -> Items:
 
         return cda.read(text)
     if start.startswith("<") and re.search(r"""xmlns=["']http://hl7\.org/fhir["']""", start):
-        return fhir.read(fhir.from_xml(text))
+        return fhir.read([fhir.from_xml(text)])
     is_xml = start.startswith("<?xml") and "<html" not in start.lower()
     if name.lower().endswith((".html", ".htm")) or (start.startswith("<") and _HTML.search(start) and not is_xml):
         from casework.documents.formats import html
 
         return html.read(text)
+    if start.startswith("<"):
+        from casework.documents.formats import trees
+
+        return trees.read(text)
     return paginate(text)
 
 
