@@ -57,3 +57,23 @@ def with_integers(value: Json) -> Json:
     if isinstance(value, list):
         return [with_integers(item) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
+def json_reply(text: str) -> Json:
+    """The JSON value that is the whole of a reply, in a code fence or not. None if it is anything else."""
+
+    def once_each(pairs: list[tuple[str, Json]]) -> JsonObject:
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError("a key is repeated")
+        return dict(pairs)
+
+    def no_constant(name: str) -> Json:
+        raise ValueError(f"{name} is not JSON")
+
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        text = text[3:-3].removeprefix("json").strip()
+    try:
+        return json.loads(text, object_pairs_hook=once_each, parse_constant=no_constant)
+    except (ValueError, RecursionError):
+        return None

@@ -138,6 +138,18 @@ def test_the_form_writes_back_only_what_was_changed_and_stays_in_step_with_the_s
     assert drafted(team) == editor.source
 
 
+def test_the_form_sets_and_clears_reads(team, author):
+    editor = Open(author, CARD, "form")
+
+    editor.fields["reads"] = ["input"]
+    editor.send("save")
+    assert ("reads: input" in drafted(team), editor.fields["reads"]) == (True, ["input"])
+
+    editor.fields["reads"] = [""]
+    editor.send("rework", show="source")
+    assert "reads" not in editor.source
+
+
 def test_a_problem_is_shown_at_its_line_before_anything_is_saved_and_stops_a_submission(team, author):
     editor = Open(author, CARD).type("office.send", "office.sent")
     assert "Line 8 no tool 'office.sent'. Did you mean 'office.send'?" in editor.send("check")

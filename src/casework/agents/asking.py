@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,6 +24,7 @@ from casework.store.pauses import Pause
 LONGEST_BACKOFF = 60
 LONGEST_RETRY_AFTER = 3600
 CROWDED_SECONDS = 10
+LINE_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,13 @@ async def ask(
     if isinstance(rulings[0], Denied):
         raise StepFailed(f"The model '{models[0].alias}' was refused: {rulings[0].reason}")
     errors: list[Unavailable] = []
-    for candidate in [m for m, ruling in zip(models, rulings, strict=True) if not isinstance(ruling, Denied)]:
+    allowed = [m for m, ruling in zip(models, rulings, strict=True) if not isinstance(ruling, Denied)]
+    for candidate in allowed:
+        # With a fallback still to try, a line would keep requests from it.
+        line = candidate.equipment.line(candidate.definition).place(partial(_wait_in_line, leg))
         try:
-            return await _send(leg, step, actor, candidate, request, seconds, record)
+            async with line if candidate is allowed[-1] else nullcontext():
+                return await _send(leg, step, actor, candidate, request, seconds, record)
         except Unavailable as error:
             errors.append(error)
     await leg.journal.append(ModelUnavailable(step=step, model=models[0].definition.name))
@@ -94,7 +100,7 @@ async def _send(
         await _take_turn(leg, step, actor, candidate, model, request)
         started = time.monotonic()
         try:
-            with telemetry.span("model", model=definition.name):
+            with telemetry.span("model", model=definition.name), candidate.equipment.line(definition).timed():
                 async with asyncio.timeout(seconds):
                     preview = candidate.preview
                     reply = await (preview.reply(model, request) if preview else model.reply(request))
@@ -143,6 +149,11 @@ async def _take_turn(
             if time.monotonic() > patient_until:
                 raise
             await _wait(leg, random.uniform(0.05, 0.5))  # in the leg, since each pause adds to the journal
+
+
+async def _wait_in_line(leg: Leg) -> None:
+    await leg.safe_point(LINE_SECONDS)
+    await effects.yield_to_urgent(leg.journal)
 
 
 async def _wait(leg: Leg, seconds: float) -> None:

@@ -65,14 +65,14 @@ def opening(leg: Leg, configuration: Configuration, task: str, last_section: Han
         for path, step in state.steps.items()
         if step.ended and step.ended.status in ("failed", "blocked")
     ]
-    inputs = [path for path in state.files if is_input(path)]
+    inputs = [path for path in state.files if is_input(path) and not configuration.card.reads]
     more = [f"and {len(inputs) - FILES_LISTED} more"] if len(inputs) > FILES_LISTED else []
     room = configuration.window // 10
     sections = {
-        "Handoffs of earlier steps (asserted)": _within(lines, 4 * room, workspace, "handoffs"),
-        "Already done before the newest files arrived": _within(_earlier_effects(state), room, workspace, "done"),
+        "Handoffs of earlier steps (asserted)": lines_within(lines, 4 * room, workspace, "handoffs"),
+        "Already done before the newest files arrived": lines_within(_earlier_effects(state), room, workspace, "done"),
         "Open in the person's editor": [state.opened.editing] if state.opened.editing else [],
-        "Input files": _within(inputs[:FILES_LISTED] + more, room, workspace, "inputs"),
+        "Input files": lines_within(inputs[:FILES_LISTED] + more, room, workspace, "inputs"),
     }
     parts += ["\n".join([f"## {title}", *body]) for title, body in sections.items() if body]
     if "shell.run" in configuration.toolbox.loaded or "shell.run" in configuration.toolbox.deferred:
@@ -85,7 +85,7 @@ def opening(leg: Leg, configuration: Configuration, task: str, last_section: Han
     return [*earlier, UserMessage("\n\n".join(parts))]
 
 
-def _within(lines: list[str], room: int, workspace: Workspace, name: str) -> list[str]:
+def lines_within(lines: list[str], room: int, workspace: Workspace, name: str) -> list[str]:
     """The first lines that fit. If any are left out, the step is lent a file of them all."""
     kept = sum(size <= room for size in accumulate(len(line.encode()) + 1 for line in lines))
     if kept == len(lines):

@@ -52,7 +52,7 @@ class Configuration:
         card = self.card
         parts = {
             "model": self.models[0].definition.name,
-            **card.model_dump(include={"tools", "deferred_tools", "skills", "knowledge"}),
+            **card.model_dump(include={"reads", "tools", "deferred_tools", "skills", "knowledge"}),
             "plan": digest(canonical([section.model_dump() for section in card.plan])) if card.plan else None,
         }
         return {name: value for name, value in parts.items() if value}

@@ -67,11 +67,14 @@ class Context:
             messages += self._rendered[index]
         specs = [*self._loaded, *(self._searched() if self.configuration.toolbox.deferred else ())]
         reply_tokens = self.configuration.models[0].definition.reply_tokens
-        return ModelRequest(self.instructions, self.task, messages, specs, reply_tokens)
+        tools = [*self.configuration.toolbox.loaded, *self.configuration.toolbox.deferred]
+        turns, checked = self.step.turns[self.step.counted_from :], self.leg.state.is_checked(self.step.started.step)
+        form = handoffs.form_due(self.output, turns, tools, checked=checked)
+        return ModelRequest(self.instructions, self.task, messages, specs, reply_tokens, form)
 
     @cached_property
     def _loaded(self) -> list[ToolSpec]:
-        return [*map(_spec, self.configuration.toolbox.loaded.values()), handoffs.spec(self.output)]
+        return first_specs(self.configuration, self.output)
 
     def _searched(self) -> list[ToolSpec]:
         """The deferred tools that searches found, in the order found. If they outgrow their share, the latest stay."""
@@ -135,6 +138,10 @@ class Context:
         await self.leg.journal.append(Compacted(step=path, turns=end, note=note))
         self._lend(self.step, live.start, end)
         self._rendered = {index: messages for index, messages in self._rendered.items() if index >= end}
+
+
+def first_specs(configuration: Configuration, output: JsonObject | None) -> list[ToolSpec]:
+    return [*map(_spec, configuration.toolbox.loaded.values()), handoffs.spec(output)]
 
 
 def _largest_share(sizes: list[int], room: int) -> int:

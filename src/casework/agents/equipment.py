@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from casework.agents.line import Line
 from casework.definitions.code import Modules
 from casework.definitions.release import Release, beside
 from casework.definitions.settings import ModelDefinition
@@ -40,6 +41,7 @@ class Equipment:
         self._env, self._folder, self._reader = env, folder, reader
         self._modules = Modules(release, folder)
         self._models: dict[ModelDefinition, Model] = {}
+        self._lines: dict[ModelDefinition, Line] = {}
         self._toolsets: dict[str, Toolset] = {}
         self._libraries: dict[tuple[str, ...], Library] = {}
         self._making = asyncio.Lock()
@@ -53,6 +55,9 @@ class Equipment:
             async with self._making:
                 await asyncio.to_thread(self.model, definition)
         return self.model(definition)
+
+    def line(self, definition: ModelDefinition) -> Line:
+        return self._lines.get(definition) or self._lines.setdefault(definition, Line(definition.timeout_seconds))
 
     def audio(self, definition: ModelDefinition) -> "AudioModel":
         """A new one each time, which the caller closes."""

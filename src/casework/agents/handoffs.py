@@ -1,16 +1,20 @@
 """The `handoff` tool, by which a model ends its step."""
 
+from collections.abc import Collection, Iterable, Sequence
+
 from casework.agents.configuration import Configuration
 from casework.checks import citations
 from casework.definitions import expressions
 from casework.definitions.schemas import faults
 from casework.models.messages import ToolSpec
 from casework.store.entries import Handoff, Statement
-from casework.store.state import within
+from casework.store.state import Turn, within
+from casework.tools.names import wire_name
 from casework.tools.workspace import Workspace
 from casework.values import Json, JsonObject
 
 NAME = "handoff"
+TRIES_WITH_SOURCES = 2
 
 _TEXT = {"type": "string"}
 _SOURCE = {
@@ -38,15 +42,61 @@ _ENVELOPE: JsonObject = {
 }
 
 
+def _record(**fields: JsonObject) -> JsonObject:
+    return {"type": "object", "properties": fields, "required": [*fields]}
+
+
+_EITHER_SOURCE = {"anyOf": [_record(file=_TEXT, page={"type": "integer"}, quote=_TEXT), _record(receipt=_TEXT)]}
+_CITED = {
+    "type": "array",
+    "items": _record(statement=_TEXT, sources={"type": "array", "items": _EITHER_SOURCE, "minItems": 1}),
+}
+
+
 def spec(output: JsonObject | None) -> ToolSpec:
     schema = {**_ENVELOPE, "properties": {k: v for k, v in _ENVELOPE["properties"].items() if k != "output"}}
     if output is not None:
-        shared: JsonObject = {
-            key: output[key] for key in ("$defs", "definitions") if key in output
-        }  # `$ref` looks from the root
-        schema["properties"]["output"] = {key: value for key, value in output.items() if key not in shared}
+        schema["properties"]["output"], shared = _parted(output)
         schema |= {"required": ["summary", "output"], **shared}
     return ToolSpec(NAME, "End your step, and pass on the result. Call it alone, once the work is done.", schema)
+
+
+def form(output: JsonObject | None, *, sources: bool = True, note: str = "") -> ToolSpec:
+    """The handoff as structured output. The values come first: a small model that quotes first gets them wrong."""
+    own, shared = _parted(output or {})
+    required = {"summary": _TEXT} if output is None else {"output": own, "summary": _TEXT}
+    optional = {"unresolved": {"type": "array", "items": _TEXT}, **({"established": _CITED} if sources else {})}
+    return ToolSpec(
+        NAME, note, {"type": "object", "properties": required | optional, "required": [*required], **shared}
+    )
+
+
+def form_due(
+    output: JsonObject | None, turns: Sequence[Turn], tools: Collection[str], *, checked: bool
+) -> ToolSpec | None:
+    """The form, if the output is all that the next reply can be: there are no other tools, or it has done with them."""
+    if output is None or (tools and not (turns and _has_done(turns[-1], tools))):
+        return None
+    # A model that cannot copy a quotation would fail the same way until its turns ran out.
+    handed_back = sum(call.call.name == NAME for turn in turns for call in turn.calls)
+    if handed_back >= TRIES_WITH_SOURCES:
+        return form(output, sources=False)
+    # A small model fills in every field that it is shown, which doubles its reply. A check may need the sources.
+    return form(output, note="" if checked else "Leave out `established` unless you were asked for sources.")
+
+
+def _has_done(turn: Turn, tools: Iterable[str]) -> bool:
+    """One that wrote another call as text has not, and made to answer now it would have to invent the result."""
+    text = turn.reply.text
+    if turn.calls or turn.reply.truncated or not text.strip():
+        return False
+    return not any(wire_name(tool) in text or tool in text for tool in tools)
+
+
+def _parted(output: JsonObject) -> tuple[JsonObject, JsonObject]:
+    """A schema, and its definitions, which must stand at the root for `$ref` to find them."""
+    shared: JsonObject = {key: output[key] for key in ("$defs", "definitions") if key in output}
+    return {key: value for key, value in output.items() if key not in shared}, shared
 
 
 async def accept(args: Json, output: JsonObject | None, workspace: Workspace) -> Handoff | str:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from casework.agents import asking, briefing, handoffs, streaming
 from casework.agents.configuration import Configuration
-from casework.agents.context import Context
+from casework.agents.context import Context, first_specs
+from casework.agents.input_pages import InputPages
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.scripted import recording
+from casework.agents.sizes import request_bytes
 from casework.errors import ExpressionError
 from casework.governance.calls import Caller
 from casework.models.messages import ModelReply, ModelRequest
@@ -27,13 +29,16 @@ class Loop:
     caller: Caller
     step: StepState
     output: JsonObject | None
+    pages: InputPages | None
 
     async def run(self, task: str, last_section: Handoff | None = None) -> Handoff:
         leg, configuration = self.leg, self.configuration
         opening = briefing.opening(leg, configuration, task, last_section)
-        context = Context(
-            leg, configuration, self.step, briefing.instructions(leg, configuration), task, opening, self.output
-        )
+        instructions = briefing.instructions(leg, configuration)
+        if self.pages:
+            bare = ModelRequest(instructions, task, opening, first_specs(configuration, self.output))
+            opening = await self.pages.added_to(opening, request_bytes(bare))
+        context = Context(leg, configuration, self.step, instructions, task, opening, self.output)
         while True:
             if self.step.turns and (handoff := await self._finish(self.step.turns[-1])):
                 return handoff
@@ -50,7 +55,7 @@ class Loop:
             await self.leg.safe_point()
             await self.caller.finish_all(others)
         for call in turn.calls:
-            if call.result is None and (handoff := await self._hand_off(call, others)):
+            if call.result is None and (handoff := await self._hand_off(call, others, turn)):
                 return handoff
         if turn.calls or turn.correction:
             return None
@@ -65,9 +70,11 @@ class Loop:
         await self.leg.journal.append(Corrected(step=turn.reply.step, text=correction))
         return None
 
-    async def _hand_off(self, call: CallState, others: Sequence[CallState]) -> Handoff | None:
+    async def _hand_off(self, call: CallState, others: Sequence[CallState], turn: Turn) -> Handoff | None:
         accepted: Handoff | str
-        if not all(other.result and other.result.outcome in ("ok", "empty", "not_sent") for other in others):
+        if turn.reply.truncated:
+            accepted = "the reply was cut off at its length limit, so be briefer"
+        elif not all(other.result and other.result.outcome in ("ok", "empty", "not_sent") for other in others):
             accepted = "another call in the same turn did not succeed; see its result first"
         elif any(other.edited for other in others):
             accepted = "an approver edited another call in the same turn; see its result first"

@@ -5,12 +5,12 @@ from casework.agents.configuration import Configuration
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.sizes import request_bytes
 from casework.checks.barrier import Barrier, Objection
-from casework.checks.checkers import json_reply
 from casework.errors import ExpressionError
+from casework.models.forms import asking_for
 from casework.models.messages import ModelRequest, UserMessage
 from casework.store.entries import Drafted, Handoff
 from casework.store.state import StepState, within
-from casework.values import dumps
+from casework.values import dumps, json_reply
 
 
 class Blocked(Exception):
@@ -44,9 +44,8 @@ async def _rewrite(
     """One more reply, with no tools, from what the step has already seen."""
     card, path = configuration.card, step.started.step
     if not (step.turns and step.turns[-1].reply.rewrite):
-        form = "Reply with the corrected answer alone."
-        if card.output or draft.established:
-            form = f"Reply with only a JSON object, to this schema: {dumps(handoffs.spec(card.output).schema)}"
+        form = handoffs.form(card.output) if card.output or draft.established else None
+        wanted = asking_for(form) if form else "Reply with the corrected answer alone."
         calls = [call for call in leg.state.current_calls() if within(call.step, path) and call.receipt]
         results = [f"{call.call.name} {dumps(call.call.args)}: {history.result_text(call)}" for call in calls]
         while True:
@@ -55,11 +54,11 @@ async def _rewrite(
                 "\n".join(["## Your tool results", *results]),
                 f"## Your draft\n{dumps(draft.model_dump(mode='json', exclude_defaults=True))}",
                 "\n".join(["## Why it was not accepted", *(objection.reason for objection in objections)]),
-                f"Correct it from the results above. You have no tools now. {form}",
+                f"Correct it from the results above. You have no tools now. {wanted}",
             ]
             instructions = f"{card.instructions}\n\n{briefing.GROUND_RULES}"
             tokens = configuration.models[0].definition.reply_tokens
-            request = ModelRequest(instructions, step.started.task, [UserMessage("\n\n".join(parts))], [], tokens)
+            request = ModelRequest(instructions, step.started.task, [UserMessage("\n\n".join(parts))], [], tokens, form)
             if request_bytes(request) <= configuration.window or not results:
                 break
             del results[: len(results) // 4 + 1]

@@ -21,6 +21,12 @@ def message_bytes(message: Message) -> int:
             return _size(text)
 
 
+def page_bytes(text: str) -> int:
+    """Counts a token for each digit. Pages fill the window in one go, and a page of figures is that dense."""
+    digits = sum(map(text.count, "0123456789"))
+    return len(text.encode(errors="replace")) + digits * (BYTES_PER_TOKEN - 1)
+
+
 def request_bytes(request: ModelRequest) -> int:
     tools = sum(_size(spec.written) for spec in request.specs)
     return _size(request.instructions) + tools + sum(map(message_bytes, request.messages))
@@ -28,7 +34,8 @@ def request_bytes(request: ModelRequest) -> int:
 
 def most_tokens(request: ModelRequest) -> int:
     """A bound for reserving spend: no tokenizer makes more than one token of a byte."""
-    return request_bytes(request) + _PREAMBLE_TOKENS
+    form = _size(request.form.written) if request.form else 0  # it can be both shown and enforced
+    return request_bytes(request) + form + _PREAMBLE_TOKENS
 
 
 def _size(text: str) -> int:

@@ -1,7 +1,10 @@
 """An agent's step, top to bottom: request checks → the loop, once for each section → draft checks → release."""
 
+from functools import partial
+
 from casework.agents.checking import barrier_for, caller_for
 from casework.agents.configuration import Configuration
+from casework.agents.input_pages import InputPages
 from casework.agents.leg import Leg, StepFailed
 from casework.agents.loop import Loop
 from casework.agents.releasing import Blocked, release
@@ -12,7 +15,6 @@ from casework.governance.calls import Caller
 from casework.governance.policy import Actor
 from casework.store.entries import Handoff, StepEnded, StepStarted
 from casework.store.state import StepState, within
-from casework.tools.names import wire_name
 
 
 async def run_agent(leg: Leg, path: str, agent: str, task: str, actor: Actor) -> StepEnded:
@@ -43,14 +45,19 @@ async def _work(leg: Leg, configuration: Configuration, barrier: Barrier, step: 
         receipt = call.receipt
         if receipt and within(call.step, path) and (receipt.tool, receipt.outcome) == ("skills.activate", "ok"):
             toolbox.lend_skill(receipt.args["name"])
-    tools = {wire_name(name): tool for name, tool in {**toolbox.loaded, **toolbox.deferred}.items()}
-    caller = caller_for(leg, barrier, configuration.actor, tools, configuration.room, read_only=checked or step.checked)
+    caller_of = partial(
+        caller_for, leg, barrier, configuration.actor, room=configuration.room, read_only=checked or step.checked
+    )
+    caller = caller_of(toolbox.callable)
+    pages = InputPages(leg, configuration, caller_of(await toolbox.for_reading())) if card.reads else None
     if card.plan:
-        return await _follow_plan(leg, configuration, caller, step)
-    return await Loop(leg, configuration, caller, step, card.output).run(step.started.task)
+        return await _follow_plan(leg, configuration, caller, step, pages)
+    return await Loop(leg, configuration, caller, step, card.output, pages).run(step.started.task)
 
 
-async def _follow_plan(leg: Leg, configuration: Configuration, caller: Caller, step: StepState) -> Handoff:
+async def _follow_plan(
+    leg: Leg, configuration: Configuration, caller: Caller, step: StepState, pages: InputPages | None
+) -> Handoff:
     """Each section has a new history, which starts from the last section's handoff."""
     card, scope, handoff = configuration.card, configuration.actor.scope, None
     for section in card.plan:
@@ -64,7 +71,7 @@ async def _follow_plan(leg: Leg, configuration: Configuration, caller: Caller, s
             continue
         if section.approval and (refusal := await approvals.for_task(leg.journal, part, section.approval)):
             raise StepFailed(f"The section '{section.id}' was not approved. {refusal}")
-        handoff = await Loop(leg, configuration, caller, part, card.output if last else None).run(
+        handoff = await Loop(leg, configuration, caller, part, card.output if last else None, pages).run(
             part.started.task, handoff
         )
         if not last:  # the last one's handoff is the step's, and may yet be withheld

@@ -41,6 +41,10 @@ def patterns(card: Card) -> tuple[str, ...]:
     return (*card.tools, *(tool for tool, named in implied.items() if named))
 
 
+def _by_wire_name(tools: dict[str, Offered]) -> dict[str, Offered]:
+    return {wire_name(name): tool for name, tool in tools.items()}
+
+
 class Toolbox:
     def __init__(self, leg: Leg, card: Card, actor: Actor, workspace: Workspace, room: int) -> None:
         self._leg, self._card, self._actor, self._workspace, self._room = leg, card, actor, workspace, room
@@ -48,12 +52,23 @@ class Toolbox:
         self._index: ToolIndex | None = None
         self.loaded: dict[str, Offered] = {}
         self.deferred: dict[str, Offered] = {}
+        self.callable: dict[str, Offered] = {}
+        """Both, by the name that a model calls them."""
 
     async def fill(self) -> None:
         self.loaded = await self._matching(patterns(self._card))
         self.deferred = {
             n: t for n, t in (await self._matching(self._card.deferred_tools)).items() if n not in self.loaded
         }
+        self.callable |= _by_wire_name(self.loaded | self.deferred)
+
+    async def for_reading(self) -> dict[str, Offered]:
+        """What the runtime calls for a card with `reads`."""
+        return _by_wire_name(await self._matching(self._card.reading_tools))
+
+    def offer(self, tool: Offered) -> None:
+        self.deferred.pop(tool.name, None)
+        self.loaded[tool.name] = self.callable[wire_name(tool.name)] = tool
 
     async def search_tools(self, query: str) -> Json:
         """Find tools in the index by what they do, in plain words, or by name. Those found can then be called."""

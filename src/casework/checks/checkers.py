@@ -1,6 +1,5 @@
 """The three types of check. Only an explicit, well-formed pass is a pass."""
 
-import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +12,7 @@ from casework.errors import StoreError
 from casework.models.messages import ModelRequest, UserMessage
 from casework.store.pauses import Interruption
 from casework.tools.script import Scripts
-from casework.values import Json, JsonObject, dumps
+from casework.values import Json, JsonObject, dumps, json_reply
 
 JUDGE = """\
 You judge whether evidence meets criteria.
@@ -88,23 +87,6 @@ class Checkers:
                 )
                 reply = await self.ask_judge(release, name, check, request)
                 return _finding(json_reply(reply), reply)
-
-
-def json_reply(text: str) -> Json:
-    """The JSON value that is the whole of a reply, in a code fence or not. None if it is anything else."""
-
-    def once_each(pairs: list[tuple[str, Json]]) -> JsonObject:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a key is repeated")
-        return dict(pairs)
-
-    text = text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        text = text[3:-3].removeprefix("json").strip()
-    try:
-        return json.loads(text, object_pairs_hook=once_each)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _finding(verdict: Json, reply: str | None = None) -> Finding:

@@ -10,7 +10,7 @@ from casework.definitions.source import Source, parse_front_matter
 from casework.errors import DefinitionError
 from casework.values import Json, JsonObject
 
-TEXTS = ("description", "model", "answer", "checks.fallback", "voice.transcription", "voice.speech")
+TEXTS = ("description", "model", "reads", "answer", "checks.fallback", "voice.transcription", "voice.speech")
 NUMBERS = ("limits.turns", "limits.seconds")
 LISTS = ("tools", "skills", "knowledge", "checks.request", "checks.draft")
 SECTION = ("id", "task", "approval")

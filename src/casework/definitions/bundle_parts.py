@@ -70,7 +70,7 @@ class Parts:
     def holders(self) -> dict[str, tuple[str, tuple[str, ...]]]:
         """For the file of each agent and workflow, its name as a policy subject and the tools that it asks for."""
         found = {
-            f"agents/{name}.md": (f"agent:{name}", (*card.tools, *card.deferred_tools))
+            f"agents/{name}.md": (f"agent:{name}", (*card.reading_tools, *card.tools, *card.deferred_tools))
             for name, card in self.release.cards.items()
         }
         for name, workflow in self.release.workflows.items():

@@ -1,8 +1,8 @@
 """agents/NAME.md. A card equips an agent; it never permits."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from casework.definitions.base import (
     STEP_VARIABLES,
@@ -90,6 +90,8 @@ class Card(Definition):
     """Shown to people, and to an agent that can delegate to this one."""
     model: str = "default"
     """An alias from casework.yaml. `--model` overrides it for every agent of a run, but not for judges."""
+    reads: Literal["input"] | None = None
+    """With `input`, the input's pages come in the first request, with receipts, as far as the window allows."""
     tools: tuple[ToolName, ...] = ()
     """`TOOLSET.TOOL` or `TOOLSET.*`. Only policy permits them."""
     deferred_tools: tuple[ToolName, ...] = ()
@@ -113,9 +115,23 @@ class Card(Definition):
     sandbox: Sandbox = Field(default_factory=Sandbox)
     """Where and within what limits `shell.run` runs."""
     images: bool = False
-    """Whether `files.read` also shows the model a picture of a page."""
+    """Whether `files.read` and `reads` also show the model a picture of a page."""
     voice: Voice | None = None
     """Takes a spoken turn, and speaks its released answer."""
+
+    @property
+    def reading_tools(self) -> tuple[str, ...]:
+        """What the runtime calls for `reads`. Policy rules on these calls as on the agent's own."""
+        return ("files.list", "files.read") if self.reads else ()
+
+    @field_validator("reads", mode="before")
+    @classmethod
+    def _reads_input(cls, value: object) -> object:
+        if value not in (None, "input"):
+            raise ValueError(
+                "`reads` can only be 'input', which is all of the input. Write `reads: input`, or omit it."
+            )
+        return value
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

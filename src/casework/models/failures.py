@@ -17,6 +17,8 @@ _FILTER_CODES = {"content_filter", "content_policy_violation", "invalid_prompt"}
 # Bedrock answers 400 to a model that it does not serve, and only its wording tells that from a bad request.
 _BEDROCK_NO_MODEL = re.compile("provided model identifier is invalid|with on-demand throughput isn.t supported")
 
+_ABOUT_FORMAT = re.compile("response_format|json.schema", re.IGNORECASE)
+
 FILTERED = "was stopped by the provider's content filter"
 
 
@@ -53,7 +55,7 @@ def classify(error: Exception, model: str, seconds: float) -> ModelError:
     if any(type(cause).__name__ in _NEVER_CONNECTED for cause in _causes(error)):
         return Unavailable(say("could not be reached"))
     if isinstance(error, TimeoutError | wire.ModelTimeoutError):
-        return Unavailable(say(f"did not reply in {seconds:g} seconds"), sent=True)
+        return Unavailable(say(f"did not reply in {seconds:g} seconds"), sent=True, late=True)
     if isinstance(error, wire.ModelConnectionError):
         return Unavailable(say("lost the connection before its reply"), sent=True)
     if status == 413:
@@ -61,6 +63,20 @@ def classify(error: Exception, model: str, seconds: float) -> ModelError:
     if status or isinstance(error, wire.ModelRequestRejectedError | wire.UserError):
         return BadRequest(say("refused the request"))
     return BadRequest(say(f"gave no reply that could be read ({type(error).__name__})", "Check `base_url`."))
+
+
+def may_refuse_form(error: Exception) -> bool:
+    """Whether a request for structured output may have failed for that alone, before the model did any work."""
+    if isinstance(error, wire.ModelContextWindowExceededError | wire.ContentFilterError | wire.ModelQuotaExceededError):
+        return False
+    if isinstance(error, wire.UserError | wire.ModelRequestRejectedError) or _status(error) in (400, 422, 501):
+        return True
+    # Some servers answer 500 to a field that they cannot parse.
+    return (
+        isinstance(error, wire.ModelHTTPError)
+        and error.status_code == 500
+        and bool(_ABOUT_FORMAT.search(str(error.body)))
+    )
 
 
 def _status(error: Exception) -> int:

@@ -76,6 +76,8 @@ class ModelRequest:
     """Each tool's `name`, `description` and `schema`."""
     max_tokens: int = 4096
     """The longest reply."""
+    form: ToolSpec | None = None
+    """Set when only this tool's arguments are wanted. A provider that can is asked for them as structured output."""
 
     @property
     def tools(self) -> list[str]:
@@ -106,13 +108,23 @@ class ModelError(Exception):
 class Unavailable(ModelError):
     """A 429, an outage or a deadline. The same request can succeed later."""
 
-    def __init__(self, message: str, retry_after: float | None = None, *, throttled: bool = False, sent: bool = False):
+    def __init__(
+        self,
+        message: str,
+        retry_after: float | None = None,
+        *,
+        throttled: bool = False,
+        sent: bool = False,
+        late: bool = False,
+    ):
         super().__init__(message)
         self.retry_after = retry_after
         self.throttled = throttled
         """The provider answered 429."""
         self.sent = sent
         """The provider may have done the work, and may charge for it."""
+        self.late = late
+        """The deadline passed."""
 
 
 class Misconfigured(ModelError):

@@ -2,18 +2,31 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from pydantic_ai import messages as wire
 from pydantic_ai import models
 from pydantic_ai.exceptions import ModelConnectionError, ModelEmptyResponseError
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from casework.definitions.settings import ModelDefinition
-from casework.models.failures import FILTERED, classify
+from casework.models.failures import FILTERED, classify, may_refuse_form
+from casework.models.forms import Shape, asking_for, without_calls
 from casework.models.history import from_wire, to_wire
-from casework.models.messages import BadRequest, ModelError, ModelReply, ModelRequest, StreamingModel, Unavailable
+from casework.models.messages import (
+    BadRequest,
+    Misconfigured,
+    ModelError,
+    ModelReply,
+    ModelRequest,
+    StreamingModel,
+    ToolSpec,
+    Unavailable,
+)
 from casework.models.prices import ListPrice, StatedPrice, Usage
 from casework.models.tokens import estimate_input, estimate_output
 
@@ -23,6 +36,12 @@ class Client:
     model: models.Model
     settings: ModelSettings
     close: Callable[[], Awaitable[None]]
+    forms: Literal["strict", "closed", "plain"] = "closed"
+    """How it takes structured output: in OpenAI's strict mode, with optional fields, or with no `strict` at all."""
+
+
+class _FormRefused(ModelError):
+    pass
 
 
 class RemoteModel(StreamingModel):
@@ -31,9 +50,35 @@ class RemoteModel(StreamingModel):
         self._name = definition.name
         self._seconds = definition.timeout_seconds
         self._price = price
+        self._shapes: dict[str, Shape | None] = {}
+        """By form. None where the schema has no shape, or the endpoint has refused it."""
 
     async def reply(self, request: ModelRequest, show: Callable[[str], None] | None = None) -> ModelReply:
-        response = await self._send(request, show)
+        form = request.form
+        if form is None or (shape := self._shape(form)) is None:
+            return await self._reply(request, show)
+        # A request with no tool to fall back on shows the schema itself.
+        instructions = f"{request.instructions}\n\n{asking_for(form)}" if request.specs else request.instructions
+        asked = replace(request, instructions=instructions, messages=without_calls(request.messages, form), specs=[])
+        with suppress(_FormRefused):
+            reply = await self._reply(asked, None, shape)
+            return reply if reply.truncated else replace(reply, message=shape.as_call(form, reply.message))
+        # No endpoint says beforehand what it takes. The form was at fault only if the request works without it.
+        reply = await self._reply(request, show)
+        self._shapes[form.written] = None
+        return reply
+
+    def _shape(self, form: ToolSpec) -> Shape | None:
+        if not self._client.model.profile.get("supports_json_schema_output"):
+            return None
+        if form.written not in self._shapes:
+            self._shapes[form.written] = Shape.of(form, strict=self._client.forms == "strict")
+        return self._shapes[form.written]
+
+    async def _reply(
+        self, request: ModelRequest, show: Callable[[str], None] | None, shape: Shape | None = None
+    ) -> ModelReply:
+        response = await self._send(request, show, shape)
         if isinstance(response, ModelError):
             # Raised here, outside the handler, so that it holds no reference to the provider's own message.
             raise response
@@ -56,7 +101,9 @@ class RemoteModel(StreamingModel):
     async def close(self) -> None:
         await self._client.close()
 
-    async def _send(self, request: ModelRequest, show: Callable[[str], None] | None) -> wire.ModelResponse | ModelError:
+    async def _send(
+        self, request: ModelRequest, show: Callable[[str], None] | None, shape: Shape | None
+    ) -> wire.ModelResponse | ModelError:
         model = self._client.model
         parameters = models.ModelRequestParameters(
             function_tools=[
@@ -67,6 +114,9 @@ class RemoteModel(StreamingModel):
             ],
             instruction_parts=[wire.InstructionPart(request.instructions)] if request.instructions.strip() else [],
         )
+        if shape and request.form:
+            output = OutputObjectDefinition(shape.sent, strict=self._client.forms != "plain")
+            parameters = replace(parameters, output_mode="native", output_object=output, prompted_output_template=False)
         settings = self._client.settings | ModelSettings(max_tokens=request.max_tokens)
         begun = False
         try:
@@ -83,6 +133,8 @@ class RemoteModel(StreamingModel):
             return Unavailable(f"{self._name} sent an empty stream.", sent=True) if show else wire.ModelResponse([])
         except Exception as error:
             failure = classify(error, self._name, self._seconds)
+            if shape and not isinstance(failure, Misconfigured) and may_refuse_form(error):
+                return _FormRefused()
             if begun and isinstance(failure, Unavailable):
                 failure.sent = True
             return failure

@@ -132,7 +132,10 @@ def _scripts(release: Release) -> Iterator[tuple[str, str]]:
 
 def authority(release: Release, found: Mapping[str, Listing]) -> list[Authority]:
     """What each agent, and each workflow by its own steps, may do, must ask for, and is denied."""
-    wanted = {f"agent:{name}": (*patterns(card), *card.deferred_tools) for name, card in release.cards.items()}
+    wanted = {
+        f"agent:{name}": (*card.reading_tools, *patterns(card), *card.deferred_tools)
+        for name, card in release.cards.items()
+    }
     for name, workflow in release.workflows.items():
         wanted[f"workflow:{name}"] = tuple(step.tool for _, step in walk(workflow.steps) if isinstance(step, ToolStep))
     return [authority_of(release, found, holder, tool) for holder, own in wanted.items() for tool in expand(own, found)]

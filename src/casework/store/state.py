@@ -89,6 +89,8 @@ class StepState:
     counted_from: int = 0
     """A retry gives the step its limits again, from this turn."""
     call: CallState | None = None
+    reads: list[CallState] = field(default_factory=list)
+    """The runtime's own calls for a card with `reads`, which come before the model's first turn."""
     approval: Approval | None = None
     fanout: str | None = None
     compactions: list[e.Compacted] = field(default_factory=list)
@@ -114,7 +116,9 @@ class StepState:
 
     @property
     def calls(self) -> list[CallState]:
-        return [self.call] if self.call else [call for turn in self.turns for call in turn.calls]
+        if self.call:
+            return [self.call]
+        return [*self.reads, *(call for turn in self.turns for call in turn.calls)]
 
 
 @dataclass
@@ -256,6 +260,8 @@ class State:
             case e.Verdict():
                 step.verdicts.append(entry)
                 step.failures = 0
+            case e.CallProposed() if step.started.type == "agent":
+                step.reads.append(self._add_call(entry.step, entry.call))
             case e.CallProposed():
                 step.call = self._add_call(entry.step, entry.call)
             case e.ApprovalRequested():

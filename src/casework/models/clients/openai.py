@@ -24,14 +24,19 @@ def client(endpoint: Endpoint) -> Client:
     if endpoint.provider == "openai" or (endpoint.provider == "azure" and chat_refuses_tools):
         # Left to its default, the Responses API keeps every request on the provider's side.
         settings = OpenAIResponsesModelSettings(openai_store=False, cache=True)
-        return Client(OpenAIResponsesModel(name, provider=provider, profile=profile), settings, sdk.close)
+        return Client(OpenAIResponsesModel(name, provider=provider, profile=profile), settings, sdk.close, "strict")
     if endpoint.provider == "openai-compatible" and not known.get("openai_supports_reasoning"):
         # Many servers ignore `max_completion_tokens`, which would unbound the spend. Only OpenAI's reasoning models
         # refuse `max_tokens`.
         profile = merge_profile(PLAIN, OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False))
     # Otherwise a stream that was cut off is taken to have finished.
     profile = merge_profile(profile, OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True))
-    return Client(OpenAIChatModel(name, provider=provider, profile=profile), {}, sdk.close)
+    # Ollama's cloud accepts a schema and does not enforce it. Any other server is asked, and may refuse.
+    in_cloud = urlsplit(endpoint.url).hostname == "ollama.com" or name.endswith(("-cloud", ":cloud"))
+    profile = merge_profile(profile, OpenAIModelProfile(supports_json_schema_output=not in_cloud))
+    model = OpenAIChatModel(name, provider=provider, profile=profile)
+    # llama.cpp, Ollama and vLLM enforce a schema without `strict`, and with it a gateway would refuse optional fields.
+    return Client(model, {}, sdk.close, "strict" if endpoint.provider == "azure" else "plain")
 
 
 def _provider(endpoint: Endpoint, sdk: AsyncOpenAI) -> Provider[AsyncOpenAI]:

@@ -42,7 +42,7 @@ Settings = Annotated[
     Fields | None,
     Field(
         description="Other fields of the card, each replaced whole, or removed by null: output (a JSON Schema), "
-        "answer, checks, knowledge, deferred_tools, limits, images, voice."
+        "reads (`input`), answer, checks, knowledge, deferred_tools, limits, images, voice."
     ),
 ]
 

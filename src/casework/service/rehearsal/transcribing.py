@@ -49,7 +49,8 @@ class Transcript:
         # A replay numbers its calls afresh: it lacks those of earlier revisions and tries, and what was withheld.
         order: list[str | None] = []
         for path, step in state.steps.items():
-            own = [name for _, names in replies.get(path, ()) for name in names]
+            own: list[str | None] = [call.call.id for call in step.reads]
+            own += [name for _, names in replies.get(path, ()) for name in names]
             order += own if path in replies else [call.call.id for call in step.calls]
         kept = [state.calls[name] for name in order if name and state.calls[name].step in steps]
         ids = {
