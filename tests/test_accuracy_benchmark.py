@@ -1,0 +1,38 @@
+"""The accuracy benchmark's own workings, against a stand-in model."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from support.model_server import ModelServer
+
+SCRIPT = Path(__file__).parents[1] / "benchmarks/accuracy/receipts.py"
+LABELS = """\
+id,files,company,date,total
+a,a.txt,KEDAI  ONE,03 MAR 2018,RM 8.20
+b,b.txt,Kedai Two,5/3/2018,"1,000.00"
+c,c.txt,Kedai Three,5/3/2018,1.00
+"""
+ANSWERS = {
+    "first": {"company": "Kedai One", "date": "2018-03-03", "total": 8.2},
+    "second": {"company": "Kedai Two", "date": "05-03-18 21:13", "total": 100},
+}
+
+
+def test_it_scores_by_value_lists_what_is_wrong_and_shows_the_model_no_label(tmp_path):
+    for name, text in {"labels.csv": LABELS, "a.txt": "first", "b.txt": "second", "c.txt": "third"}.items():
+        (tmp_path / name).write_text(text)
+
+    def reply(request):
+        [output] = [answer for word, answer in ANSWERS.items() if word in request.messages[0].text]
+        return json.dumps({"output": output, "summary": "Read."})
+
+    with ModelServer(reply) as server:
+        command = [sys.executable, SCRIPT, tmp_path, "--url", server.url, "--limit", "2"]
+        done = subprocess.run(command, capture_output=True, text=True)
+
+    assert "2 of 2, in" in done.stdout, done.stderr
+    assert "all fields: 5 of 6 right (83%)" in done.stdout
+    assert "wrong: b total: 100, labelled '1,000.00'" in done.stdout
+    assert "kedai" not in str([received.body for received in server.received]).lower()
