@@ -214,3 +214,4 @@ def test_a_batch_finishes_on_a_server_whose_queue_is_longer_than_the_deadline(pr
         run = project("run", "batch", "--input", "packets")
 
     assert run["status"] == "completed"
+    assert len(server.requests) < 2 * 35, "after the first deadline, requests should wait their turn"
