@@ -12,7 +12,7 @@ RUN uv sync --frozen --no-dev --all-extras --compile-bytecode --no-editable
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap tesseract-ocr tesseract-ocr-eng \
+    && apt-get install --yes --no-install-recommends bubblewrap \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home casework \
     && install --directory --owner casework --group casework /data

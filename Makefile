@@ -41,4 +41,4 @@ chaos: install
 # In an environment of its own, so that the tests run without the peers.
 bench: install
 	UV_PROJECT_ENVIRONMENT=.venv/bench $(UV) sync --quiet --locked --no-default-groups --group bench --compile-bytecode --python $(PYTHON)
-	.venv/bench/bin/python benchmarks/speed $(ARGS)
+	UV=$(UV) .venv/bench/bin/python benchmarks/speed $(ARGS)

@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import measures
+from rows import Skipped
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 
@@ -21,10 +22,6 @@ from support import postgres
 
 MEASURES = {each.__name__: each for each in measures.USUAL + measures.LONG}
 USUAL = [each.__name__ for each in measures.USUAL]
-
-
-class NoPostgres(Exception):
-    pass
 
 
 def arguments():
@@ -50,7 +47,7 @@ def main(stack):
         if url := os.environ.get("CASEWORK_BENCH_POSTGRES"):
             return url
         if postgres.programs() is None:
-            raise NoPostgres
+            raise Skipped("Set CASEWORK_BENCH_POSTGRES, or install Postgres's server programs.")
         return stack.enter_context(postgres.Postgres()).url
 
     options = arguments()
@@ -67,8 +64,8 @@ def main(stack):
                 verdict = f"   reach: {row.reach}, {'met' if row.met else 'MISSED'}" if row.reach else ""
                 print(f"  {row.what + ':':34} {row.figure}{verdict}", flush=True)
             print(f"  (took {time.monotonic() - started:.0f} s)")
-        except NoPostgres:
-            print("  Skipped: set CASEWORK_BENCH_POSTGRES, or install Postgres's server programs.")
+        except Skipped as reason:
+            print(f"  Skipped. {reason}")
 
 
 with ExitStack() as stack:

@@ -6,11 +6,13 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import httpx2
 import on_casework
+from documents import accuracy, install, pdf, scans
+from rows import Row, at_least, at_most, under
 from running import CASEWORK, Figures, Measured, Site, casework, langgraph, measure
 from work import Work
 
@@ -21,26 +23,6 @@ DECISIONS = 20
 PATIENCE_SECONDS = 120
 APPROVAL = {"subject": "organization", "target": "tool:records.*", "effect": "approval", "group": "leads"}
 CAP = {"subject": "organization", "target": "spend", "effect": "cap", "usd": 100_000, "per": "month"}
-
-
-@dataclass(frozen=True)
-class Row:
-    what: str
-    figure: str
-    reach: str = ""
-    met: bool | None = None
-
-
-def at_least(what, ratio, reach):
-    return Row(what, f"{ratio:.2f}×", f"{reach:g}× or more", ratio >= reach)
-
-
-def at_most(what, ratio, reach):
-    return Row(what, f"{ratio:.2f}×", f"{reach:.3g}× or less", ratio <= reach)
-
-
-def under(what, figure, reach, unit):
-    return Row(what, f"{figure:.3g} {unit}", f"under {reach:g} {unit}", figure < reach)
 
 
 def described(what, run):
@@ -197,5 +179,5 @@ def _wait_for(condition):
         time.sleep(0.005)
 
 
-USUAL = sqlite, postgres, latency, http, turns, commands
-LONG = capped, scale, workers, paused, pages
+USUAL = sqlite, postgres, latency, http, turns, commands, scans, pdf, install
+LONG = capped, scale, workers, paused, pages, accuracy

@@ -8,7 +8,6 @@ from email.message import EmailMessage
 
 from PIL import Image, ImageDraw, ImageFont
 
-
 BILL = ["Final bill from Riverside Hospital", "Patient name Maria Lopez", "Total charges 1,250.00 dollars"]
 FAX_HEADER = "From Riverside Hospital records office, page 2 of 7"
 

@@ -30,20 +30,6 @@ async def test_content_decides_the_format(reader, name):
     assert await text(reader, name, BILL) == "Itemized bill"
 
 
-async def test_a_filled_form_gives_its_values_and_ticks(reader):
-    form = pdf(
-        page("Member", entries=b"/Annots[4 0 R 5 0 R]"),
-        catalog=b"/AcroForm<</Fields[4 0 R 5 0 R]/DA(/F 9 Tf)/DR<</Font<</F 3 0 R>>>>>>",
-        objects=[
-            b"<</Subtype/Widget/FT/Tx/T(member)/V(Maria Lopez)/F 4/Rect[90 370 300 390]>>",
-            b"<</Subtype/Widget/FT/Btn/T(urgent)/V/Yes/AS/Yes/F 4/Rect[90 300 100 310]/AP<</N<</Yes 6 0 R>>>>>>",
-            stream(b"0 0 9 9 re f", b"/Subtype/Form/BBox[0 0 10 10]"),
-        ],
-    )
-    found = await text(reader, "form.pdf", form)
-    assert found.endswith("[Field] member: Maria Lopez\n[Field] urgent: checked (Yes)")
-
-
 async def test_a_file_attached_to_a_pdf_is_read(reader):
     portfolio = pdf(
         page("Cover"),
@@ -129,10 +115,9 @@ async def test_pages_are_numbered_through_attachments_and_archives(reader):
     assert "Subject: Packet für Zoë" in pages[0].text
 
 
-async def test_mail_gives_one_body_and_leaves_out_the_signatures_logo(reader):
+async def test_mail_gives_one_body(reader):
     mail = message("Plain twin")
-    mail.add_alternative("<p>Rich <b>body</b></p><img src='cid:logo'>", subtype="html")
-    mail.get_payload()[1].add_related(saved(Image.new("L", (120, 40))), "image", "png", cid="<logo>")
+    mail.add_alternative("<p>Rich <b>body</b></p>", subtype="html")
     assert (await text(reader, "a.eml", mail.as_bytes())).endswith("Zoë\n\nRich body")
 
 

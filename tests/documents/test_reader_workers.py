@@ -1,4 +1,4 @@
-"""The pool's promises, with real processes. A script in tesseract's place stands for a page that hangs or crashes."""
+"""The pool's promises, with real processes. A script in OCR's place stands for a page that hangs or crashes."""
 
 import asyncio
 import os
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from made_files import message, page, pdf, saved, scan
+from made_files import BILL, message, page, pdf, saved, scan
 from PIL import Image
 
 from casework.documents import wire
@@ -20,13 +20,16 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc and L
 
 
 @pytest.fixture
-def tesseract(tmp_path, monkeypatch):
-    """Install a script as tesseract. Gives a function that waits for it to start: its pid and its worker's."""
+def engine(tmp_path, monkeypatch):
+    """Make loading the engine run a script. Gives a function that waits for it to start: its pid and its worker's."""
 
     def install(script):
-        (tmp_path / "tesseract").write_text(f"#!/bin/sh\necho $$ $PPID > {tmp_path}/pids\n{script}\n")
-        (tmp_path / "tesseract").chmod(0o755)
-        monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+        (folder := tmp_path / "engine").mkdir()
+        script = f"echo $$ $PPID > {tmp_path}/pids\n{script}"
+        run = f"import subprocess\nstatus = subprocess.call({script!r}, shell=True)\n"
+        (folder / "onnxruntime.py").write_text(run + "raise ImportError(name=f'status {status}')")
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", str(folder))
         return started
 
     def started():
@@ -57,20 +60,18 @@ def host(tmp_path, body, **options):
 
 
 def test_importing_loads_no_parser():
-    parsers = {"PIL", "pypdfium2", "openpyxl", "charset_normalizer"}
+    parsers = {"PIL", "numpy", "pypdfium2", "openpyxl", "charset_normalizer"}
     code = f"import sys; from casework.documents import *; print({parsers} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-async def test_without_tesseract_a_scan_is_unreadable_and_says_how_to_install_it(own_reader, monkeypatch, tmp_path):
+async def test_a_scan_is_read_with_no_system_program(own_reader, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    pages = await own_reader().read("a.pdf", pdf(page("Cover"), page(image=scan()), page("Fax", image=scan())))
-    assert [p.status for p in pages] == ["text", "unreadable", "unreadable"]
-    assert all("apt install tesseract-ocr" in p.reason for p in pages[1:])
+    assert (await own_reader().read("a.png", saved(scan())))[0].text.split("\n") == BILL
 
 
-async def test_a_page_that_kills_its_worker_costs_only_that_page(own_reader, tesseract):
-    tesseract("kill -9 $PPID")
+async def test_a_page_that_kills_its_worker_costs_only_that_page(own_reader, engine):
+    engine("kill -9 $PPID")
     data = pdf(page(image=scan()), page(image=scan([])), page("Last"))
     pages = await own_reader(workers=1).read("a.pdf", data)
     assert [p.status for p in pages] == ["unreadable", "blank", "text"]
@@ -78,8 +79,8 @@ async def test_a_page_that_kills_its_worker_costs_only_that_page(own_reader, tes
 
 
 @on_linux
-async def test_a_worker_that_overruns_is_ended_and_replaced(own_reader, tesseract, tmp_path, monkeypatch):
-    started, receive, overran = tesseract("exec sleep 600"), wire.receive, []
+async def test_a_worker_that_overruns_is_ended_and_replaced(own_reader, engine, tmp_path, monkeypatch):
+    started, receive, overran = engine("exec sleep 600"), wire.receive, []
 
     def run_out_once_it_hangs(channel):
         if channel.gettimeout() == AN_HOUR and not overran:
@@ -106,10 +107,10 @@ async def test_a_file_that_needs_too_much_memory_is_unreadable(own_reader):
 
 
 @on_linux
-async def test_a_worker_that_died_idle_costs_no_file(own_reader, tesseract):
-    started = tesseract("exit 1")
+async def test_a_worker_that_died_idle_costs_no_file(own_reader, engine):
+    started = engine("exit 1")
     reader = own_reader(workers=1)
-    assert "tesseract failed" in (await reader.read("a.png", saved(scan())))[0].reason
+    assert "did not load" in (await reader.read("a.png", saved(scan())))[0].reason
     os.kill(worker := started()[1], signal.SIGKILL)
     eventually(lambda: gone(worker) and len(list(Path(f"/proc/{worker}/task").iterdir())) == 1)
     assert (await reader.read("b.pdf", LETTER))[0].status == "text"
@@ -117,8 +118,8 @@ async def test_a_worker_that_died_idle_costs_no_file(own_reader, tesseract):
 
 @on_linux
 @pytest.mark.parametrize("stop", ["cancel", "close"])
-async def test_stopping_a_read_ends_its_worker_and_blames_no_file(own_reader, tesseract, stop):
-    started = tesseract("exec sleep 600")
+async def test_stopping_a_read_ends_its_worker_and_blames_no_file(own_reader, engine, stop):
+    started = engine("exec sleep 600")
     reader = own_reader(workers=1)
     reading = asyncio.create_task(reader.read("a.png", saved(scan())))
     pids = await asyncio.to_thread(started)
@@ -135,16 +136,16 @@ async def test_many_files_at_once_each_get_their_own_pages(own_reader):
     assert [pages[0].text for pages in found] == [f"Packet {n}" for n in range(200)]
 
 
-async def test_a_worker_is_given_none_of_the_hosts_keys(own_reader, tesseract, monkeypatch, tmp_path):
-    tesseract(f"env > {tmp_path}/env; exit 1")
+async def test_a_worker_is_given_none_of_the_hosts_keys(own_reader, engine, monkeypatch, tmp_path):
+    engine(f"env > {tmp_path}/env; exit 1")
     monkeypatch.setenv("CASEWORK_KEY", "made-up")
     await own_reader().read("a.png", saved(scan()))
     assert "made-up" not in (tmp_path / "env").read_text()
 
 
 @on_linux
-def test_workers_die_with_a_parent_that_was_killed(tmp_path, tesseract):
-    started = tesseract("exec sleep 600")
+def test_workers_die_with_a_parent_that_was_killed(tmp_path, engine):
+    started = engine("exec sleep 600")
     with host(tmp_path, "read()") as parent:
         parent.stdin.write(saved(scan()))
         parent.stdin.close()
@@ -153,8 +154,8 @@ def test_workers_die_with_a_parent_that_was_killed(tmp_path, tesseract):
     eventually(lambda: gone(*pids))
 
 
-def test_the_terminals_interrupt_does_not_reach_workers(tmp_path, tesseract):
-    started = tesseract(f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; exit 7")
+def test_the_terminals_interrupt_does_not_reach_workers(tmp_path, engine):
+    started = engine(f"until [ -e {tmp_path}/go ]; do sleep 0.05; done; exit 7")
     with host(tmp_path, "signal.signal(signal.SIGINT, lambda *_: None)\nprint(read()[0].reason)") as parent:
         parent.stdin.write(saved(scan()))
         parent.stdin.close()

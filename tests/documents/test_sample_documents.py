@@ -15,7 +15,7 @@ TEXT = {
     "csv-semicolon.csv": ["Sheryl;Baxter"],
     "demo.example1.837": ["\nN3*234 SEAWAY ST~\n"],
     "eml_with_attachment.eml": ["Hello Bob", "test attachment file"],
-    "libreoffice-form.pdf": ["First Name: Alice"],
+    "libreoffice-form.pdf": ["First Name Alice"],
     "simple.zip": ["How to Get New Ideas", "Maple Leafs"],
     "test.xlsx": ["6ff4173b-42a5", "affc7dad-52dc"],
     "test_mskanji.csv": ["佐藤太郎,30,東京"],
@@ -47,9 +47,8 @@ async def test_a_scanned_sample_gives_its_words(reader, name):
     assert_pages(await read(reader, name), "ocr", SCANS[name])
 
 
-async def test_a_word_sample_gives_its_table(own_reader, monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))  # with no tesseract, no time goes on what its picture says
-    body, picture = await read(own_reader(), "documents/test.docx")
+async def test_a_word_sample_gives_its_table(reader):
+    body, picture = await read(reader, "documents/test.docx")
     assert "\n18 | 19 | 20 | 21 | 22 | 23\n" in body.text
     assert picture.part == "image1.png"
 

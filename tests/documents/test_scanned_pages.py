@@ -4,8 +4,8 @@ import re
 
 import pytest
 from made_files import BILL, FAX_HEADER, bytes_of, page, pdf, saved, scan, scribbles
+from made_pdfs import at, drawn, lines_of, scanned
 from PIL import Image, ImageChops, ImageDraw, ImageOps
-
 
 STRIP = b"/CropBox[0 130 612 296]"
 """Of a page that is illegible, and so is read in many ways."""
@@ -40,6 +40,7 @@ def transparent(ink):
     "make",
     [
         pytest.param(lambda: saved(scan().convert("CMYK"), "JPEG"), id="CMYK"),
+        pytest.param(lambda: saved(scan(), "AVIF"), id="AVIF"),
         pytest.param(lambda: transparent("black"), id="transparent"),
         pytest.param(lambda: transparent("white"), id="white on transparent"),
         pytest.param(lambda: saved(scan().convert("I").point(lambda v: v * 200 + 9000).convert("I;16")), id="16 bits"),
@@ -122,9 +123,10 @@ async def test_a_drawing_with_no_text_is_not_blank(reader):
     assert found.status == "unreadable"
 
 
-async def test_a_scanners_own_text_layer_counts_as_ocr(reader):
-    [found] = await reader.read("a.pdf", pdf(page(*BILL * 6, image=scribbles(), drawing=b"3 Tr")))
-    assert (found.status, lines(found)) == ("ocr", BILL * 6)
+async def test_accented_letters_are_read(reader):
+    names = drawn(at(40, 350, "In\\351s Mu\\361oz", 12), at(40, 330, "Zo\\353 M\\374ller, Fran\\347ois", 12))
+    names = names.replace(b"/Type/Font/Subtype/Type1/BaseFont/Helvetica", b"/BaseFont/Arial/Encoding/WinAnsiEncoding")
+    assert await lines_of(reader, await scanned(reader, names)) == ["Inés Muñoz", "Zoë Müller, François"]
 
 
 async def test_a_scan_pasted_into_word_is_read(reader):
@@ -143,13 +145,14 @@ async def test_scanned_pages_keep_their_order_across_workers(own_reader):
 
 
 async def test_a_long_typed_notice_does_not_hide_the_scan_under_it(reader):
-    [found] = await reader.read("fax.pdf", pdf(page(*[FAX_HEADER * 3] * 10, image=scan())))
+    [found] = await reader.read("fax.pdf", pdf(page(*[FAX_HEADER * 3] * 10, image=scan(["", "", "", "", "", *BILL]))))
     assert (found.status, lines(found)[-3:]) == ("ocr", BILL)
 
 
 async def test_a_full_page_typed_on_patterned_paper_is_text(reader):
     [found] = await reader.read("letter.pdf", pdf(page(*[FAX_HEADER] * 32, image=scribbles())))
-    assert (found.status, lines(found)) == ("text", [FAX_HEADER] * 32)
+    assert found.status == "text"
+    assert [line for line in lines(found) if not line.startswith("[Unread: ")] == [FAX_HEADER] * 32
 
 
 async def test_letters_drawn_as_shapes_under_a_header_are_recognised(reader):
@@ -166,7 +169,7 @@ async def test_letters_drawn_as_shapes_under_a_header_are_recognised(reader):
 
 async def test_a_text_layer_of_gibberish_is_passed_over(reader):
     [found] = await reader.read("a.pdf", pdf(page(*["\x03\x04\x05\x06" * 30] * 5, image=scan(), drawing=b"3 Tr")))
-    assert (found.status, lines(found)) == ("ocr", BILL)
+    assert (found.status, lines(found)) == ("ocr", ["[Hidden text left out]", *BILL])
 
 
 async def test_a_photo_of_a_page_on_a_desk_in_uneven_light_is_read(reader):

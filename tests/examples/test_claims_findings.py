@@ -29,7 +29,7 @@ SCANNED = {
     "dr-note-sample.jpg": ["Attending Provider Notes"],
     "insurance_card.png": ["Member ID: 11-2234-10190"],
     "insurance_invoice.png": [  # grainy and ruled
-        *("INVOICE", "23-AUK9909", "$745.00", "inflammation $1,233.00", "$93.00", "SUBTOTAL $2,071.00"),
+        *("INVOICE", "23-AUK9909", "$745.00", "inflammation $1,233.00", "$93.00", "SUBTOTAL | $2,071.00"),
         *("$1,812.00", "$146.00", "$405.00"),
     ],
 }
@@ -85,8 +85,8 @@ def test_the_locked_file_opens_only_with_its_password():
 
 
 def test_the_outside_packet_with_its_invoice_without_it_and_with_a_page_that_cannot_be_read(tmp_path):
-    if not (samples := os.environ.get("CASEWORK_TEST_SAMPLES")) or not shutil.which("tesseract"):
-        pytest.skip("needs tesseract, and CASEWORK_TEST_SAMPLES set to the folder of sample documents")
+    if not (samples := os.environ.get("CASEWORK_TEST_SAMPLES")):
+        pytest.skip("needs CASEWORK_TEST_SAMPLES set to the folder of sample documents")
     claims, invoice = Claims(tmp_path / "demo"), Path(samples, "claim-packet/insurance_invoice.png")
     for file in set(invoice.parent.iterdir()) - {invoice}:
         claims.project.write(f"outside/80/{file.name}", file.read_bytes())

@@ -2,6 +2,9 @@
 
 TICKED = "☒"
 UNTICKED = "☐"
+TICKED_BOXES = "☒☑✅⊠⌧🗹🗷🗵⮽"
+EMPTY_BOXES = "☐□▢◻⬜❏❐❑❒"
+"""The characters that people type for those two."""
 DOUBT = "[?]"
 """Follows a doubtful word or tick box."""
 HIDDEN = "[Hidden]"

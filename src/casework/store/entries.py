@@ -294,7 +294,7 @@ class Verdict(StepEntry):
 
 
 class CallProposed(StepEntry):
-    """A workflow's own call. A model's are in its reply."""
+    """A call that a workflow makes, or that the runtime makes for `reads: input`. A model's are in its reply."""
 
     call: Call
 

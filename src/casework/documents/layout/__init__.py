@@ -42,7 +42,11 @@ def _with_remarks(lines: list[Line], remarks: Iterable[Piece]) -> list[Line]:
     starts: list[tuple[int, Piece]] | None = None
     for remark in remarks:
         starts = starts or [(at, first) for at, line in enumerate(lines) if (first := _first(line))]
-        above = [(remark.top - first.top, at) for at, first in starts if first.top < remark.top + first.height / 2]
+        above = [
+            (remark.top - first.top, at)
+            for at, first in starts
+            if first.top < remark.top + min(first.height, remark.height / 2)
+        ]
         _, at = min(above, default=(0, -1))
         after.setdefault(at, {})[remark.text] = remark
     placed: list[Line] = [[remark] for remark in after.get(-1, {}).values()]

@@ -51,17 +51,27 @@ def _clear_runs(rows: Rows, x: float) -> Iterator[tuple[int, int]]:
 
 
 def _trimmed(rows: Rows, start: int, end: int, x: float) -> tuple[int, int]:
-    """Without the rows at either end that belong to a header, a footer or a table."""
+    """The rows in which long lines stand on both sides of x, and those above and below that carry a column on."""
+    long = [(at, phrase.left < x) for at in range(start, end) for phrase in rows[at] if _is_long(phrase)]
+    left, right = ([at for at, is_left in long if is_left == side] for side in (True, False))
+    if not left or not right:
+        return start, start
+    first, last = sorted([max(left[0], right[0]), min(left[-1], right[-1])])
 
-    def is_apart(row: list[Phrase], inner: list[Phrase]) -> bool:
-        is_far = abs(row[0].middle - inner[0].middle) > 3.5 * row[0].height
-        return is_far or (len(row) > 1 and any(phrase.is_figure or phrase.is_label for phrase in row))
+    def carries_on(row: list[Phrase], inner: list[Phrase]) -> bool:
+        if abs(row[0].middle - inner[0].middle) > 3.5 * row[0].height or any(phrase.is_row for phrase in row):
+            return False
+        return len(row) == 1 or not any(phrase.is_figure or phrase.is_label for phrase in row)
 
-    while end - start > 1 and is_apart(rows[start], rows[start + 1]):
-        start += 1
-    while end - start > 1 and is_apart(rows[end - 1], rows[end - 2]):
-        end -= 1
-    return start, end
+    while first < last and not carries_on(rows[first], rows[first + 1]):
+        first += 1
+    while first < last and not carries_on(rows[last], rows[last - 1]):
+        last -= 1
+    while first > start and carries_on(rows[first - 1], rows[first]):
+        first -= 1
+    while last + 1 < end and carries_on(rows[last + 1], rows[last]):
+        last += 1
+    return first, last + 1
 
 
 def _sides(rows: Rows, x: float) -> tuple[list[Phrase], list[Phrase]]:

@@ -9,6 +9,7 @@ from casework.documents.layout.pieces import Phrase, Piece, Rules
 
 # In heights of the text.
 _SPACE = 0.85  # a wider gap parts two phrases
+_PLAIN = 0.35  # a narrower gap is a space, whatever is drawn behind it
 _NARROW = 0.45  # the least gap between two columns
 _LEVEL = 0.2  # how far apart the middles of two words on one baseline may be
 _HEADING = 10  # the longest turned text that is taken for a column's heading, and not for a note in the margin
@@ -74,13 +75,8 @@ def _runs(pieces: list[Piece], rules: Rules) -> list[Phrase]:
 
 def _follows(last: Piece, piece: Piece, rules: Rules) -> bool:
     gap = piece.left - last.right
-    if (
-        piece.top == last.top
-        and piece.style == last.style
-        and not rules.upright
-        and 0 < gap < _NARROW * (piece.bottom - piece.top)
-    ):
-        return True  # the usual case, at a tenth of the cost
+    if piece.top == last.top and piece.style == last.style and 0 < gap < _PLAIN * (piece.bottom - piece.top):
+        return True
     height = max(last.height, piece.height)
     if not -0.3 * height < gap < _SPACE * height or piece.is_mark or last.is_mark:
         return False
@@ -127,7 +123,11 @@ def _parted(phrase: Phrase) -> list[Phrase]:
         is_wide = (
             gap > 2.2 * space and before.text[-1] not in ".,:;?)•" and not (before.is_tick_box or piece.is_tick_box)
         )
-        if gap >= _NARROW * phrase.height and (is_wide or _AMOUNTS.search(f"{before.text} {piece.text}")):
+        if (
+            gap >= _NARROW * phrase.height
+            and not before.struck
+            and (is_wide or _AMOUNTS.search(f"{before.text} {piece.text}"))
+        ):
             parts.append(Phrase.of(piece))
         else:
             parts[-1].tokens.append(piece)

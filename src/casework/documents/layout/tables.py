@@ -72,7 +72,10 @@ def lines(rows: list[Row]) -> list[Line]:
         wrapped = _join_wrapped(table, rows)
         laid |= {at: [] for at in wrapped}
         for at, cells in table.cells.items():
-            if len(cells) > 1 or (table.columns[0] not in cells and rows[at][0].is_figure):
+            is_as_printed = sum(map(len, cells.values())) == sum(len(phrase.tokens) for phrase in rows[at])
+            if is_as_printed and table.columns[-1] in cells and len(rows[at]) == 2 and rows[at][0].is_label:
+                laid[at] = _plain(rows[at])  # a total, at the end of its line
+            elif len(cells) > 1 or (table.columns[0] not in cells and rows[at][0].is_figure):
                 laid[at] = barred([cells.get(column, []) for column in table.columns])
             else:
                 [laid[at]] = cells.values()
@@ -94,6 +97,8 @@ def _tables(rows: list[Row]) -> list[_Table]:
     tables: list[_Table] = []
     last = 0
     for at, row in enumerate(rows):
+        if any(phrase.is_row for phrase in row):
+            last = -_INTERRUPTIONS - 2
         if _is_of_a_form(row):
             continue
         is_near = at - last <= _INTERRUPTIONS + 1 and row[0].top - rows[at - 1][0].bottom < 4 * row[0].height
@@ -109,10 +114,11 @@ def _tables(rows: list[Row]) -> list[_Table]:
 
 
 def _starts_anew(table: _Table, row: Row) -> bool:
-    """Whether the row is a heading with more columns than there are above it."""
-    if len(row) < _COLUMNS or len(row) <= len(table.columns):
+    """Whether the row is a heading, and has columns that there are not above it."""
+    if len(row) < _COLUMNS or any(character.isdigit() for phrase in row for character in phrase.text):
         return False
-    return not any(character.isdigit() for phrase in row for character in phrase.text)
+    unknown = [p for p in row if not any(c.left < p.right and p.left < c.right for c in table.columns)]
+    return len(row) > len(table.columns) or len(unknown) > 1
 
 
 def _is_a_table(table: _Table) -> bool:

@@ -6,11 +6,8 @@ from dataclasses import replace
 from casework.documents import marks
 from casework.documents.layout.pieces import Piece
 
-EMPTY = "☐□❏❐❑❒▢◻⬜"
-TICKED = "☒☑⊠⌧✅🗹🗷"
-
-_BOX = re.compile(rf"([{EMPTY}]|\[_{{0,2}}\](?![\w(]))|([{TICKED}]|\[_?[xX✓✔✗✘√]_?\])")
-_SIGNS = frozenset(EMPTY + TICKED + "[")
+_BOX = re.compile(rf"([{marks.EMPTY_BOXES}]|\[_{{0,2}}\](?![a-z(]))|([{marks.TICKED_BOXES}]|\[_?[xX✓✔✗✘√]_?\])")
+_SIGNS = frozenset(marks.EMPTY_BOXES + marks.TICKED_BOXES + "[")
 
 
 def converted(pieces: list[Piece]) -> list[Piece]:
@@ -45,7 +42,11 @@ def _split(piece: Piece) -> list[Piece]:
 
     parts, done = [], 0
     for match in _BOX.finditer(piece.text):
-        if match[0].startswith("[") and piece.text[: match.start()][-1:].isalnum():
+        if (
+            match[0].startswith("[")
+            and piece.text[: match.start()][-1:].isalnum()
+            and not piece.text[match.end() :][:1].isupper()
+        ):
             continue  # such as `value[x]` or `list[]`
         parts.append(part(piece.text[done : match.start()], done, match.start()))
         parts.append(part(marks.tick_box(bool(match[2])), match.start(), match.end()))

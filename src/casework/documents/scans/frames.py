@@ -9,13 +9,13 @@ import numpy as np
 from casework.documents.layout.pieces import turned
 from casework.documents.scans import recogniser
 from casework.documents.scans.lines import Line, size_of
-from casework.documents.scans.pixels import Grey, Quad
+from casework.documents.scans.pixels import Grey, Quad, quad_of
 from casework.documents.words import Box
 
 # Lines are looked for in a picture of this many pixels, and in a larger one if they turn out to be small.
 _FIRST_PIXELS = 900_000
 _MOST_PIXELS = 3_200_000
-_LOW_LINE = 15  # pixels
+_LOW_LINE = 18  # pixels
 _SAMPLE = 4  # lines that decide which way is up
 
 
@@ -52,7 +52,7 @@ def find_lines(grey: Grey, most_scale: float = 2) -> list[Quad]:
     quads = recogniser.lines_in(grey, scale)
     heights = sorted(min(size_of(quad)) * scale for quad in quads)
     low = heights[len(heights) // 4] if heights else 0
-    closer = min((_MOST_PIXELS / grey.size) ** 0.5, most_scale, scale * 1.4 * _LOW_LINE / max(low, 1))
+    closer = min((_MOST_PIXELS / grey.size) ** 0.5, most_scale, scale * 1.3 * _LOW_LINE / max(low, 1))
     return recogniser.lines_in(grey, closer) if low < _LOW_LINE and closer > 1.2 * scale else quads
 
 
@@ -69,7 +69,7 @@ def frame_of(grey: Grey) -> Frame:
         levelling[:, 2] -= left, top
         size = round(right - left), round(bottom - top)
         grey = cv2.warpAffine(grey, levelling, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-        quads = [cv2.transform(quad[None], levelling)[0] for quad in quads]
+        quads = [_squared(cv2.transform(quad[None], levelling)[0]) for quad in quads]
     return Frame(grey, quads, turn, (width, height), levelling)
 
 
@@ -97,8 +97,14 @@ def _tilt(quads: list[Quad]) -> float:
     return degrees if abs(degrees) >= 0.2 else 0
 
 
+def _squared(quad: Quad) -> Quad:
+    """A short line made level. The detector cannot tell how it tilts."""
+    (width, height), (x, y) = size_of(quad), quad.mean(axis=0)
+    is_short = width < 5 * height and abs(quad[1][1] - quad[0][1]) < 0.2 * width
+    return quad_of((x - width / 2, y - height / 2, x + width / 2, y + height / 2)) if is_short else quad
+
+
 def _moved(box: Box, transform: Grey) -> Box:
-    left, top, right, bottom = box
-    corners = cv2.transform(np.array([[[left, top], [right, top], [right, bottom], [left, bottom]]], float), transform)
+    corners = cv2.transform(quad_of(box)[None], transform)
     (left, top), (right, bottom) = corners[0].min(axis=0), corners[0].max(axis=0)
     return float(left), float(top), float(right), float(bottom)

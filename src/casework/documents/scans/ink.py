@@ -7,7 +7,7 @@ import numpy as np
 
 from casework.documents import marks
 from casework.documents.layout.pieces import Piece, Rule, Rules
-from casework.documents.scans.pixels import Grey, above, blots, kernel, opened, part
+from casework.documents.scans.pixels import Grey, above, blots, grown, kernel, opened, part, touches
 from casework.documents.words import Box
 
 _CONTRAST = 40
@@ -38,21 +38,30 @@ class Ink:
         if is_drawn:
             self._level, self._upright = opened(self._edges, 0.9 * size, 1), opened(self._edges, 1, 0.9 * size)
         else:
-            self._level, self._upright = self._strokes(smooth), self._strokes(smooth.T.copy()).T.copy()
+            self._level, self._upright = self._strokes(smooth)
         # The bars of a barcode are no rules.
         bars = opened(cv2.morphologyEx(self._upright, cv2.MORPH_CLOSE, kernel(0.5 * size, 1)), 2.5 * size, 1)
         self._upright = cv2.subtract(self._upright, bars)
-        self._straight = cv2.bitwise_or(self._level, self._upright)
-        if not is_drawn:
-            long = opened(self._edges, 4 * size, 1) | cv2.subtract(opened(self._edges, 1, 4 * size), bars)
-            strokes = cv2.dilate(self._straight, kernel(reach + 4, reach + 4))
-            self._straight = cv2.bitwise_or(strokes, cv2.dilate(long, kernel(5, 5)))
+        if is_drawn:
+            self._straight = cv2.bitwise_or(self._level, self._upright)
+        else:
+            long = opened(self._edges | self._level, 10 * size, 1) | cv2.subtract(
+                opened(self._edges, 1, 4 * size), bars
+            )
+            self._straight = cv2.dilate(long | self._upright, kernel(reach + 4, reach + 4))
 
-    def _strokes(self, grey: Grey) -> Grey:
-        """Thin, dark, level lines that are longer than any letter."""
-        darker = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, kernel(1, 1.2 * self._size))
-        strokes = cv2.dilate(above(darker, _CONTRAST), kernel(1, 3))
-        return opened(strokes, 2.2 * self._size, 1)
+    def _strokes(self, grey: Grey) -> tuple[Grey, Grey]:
+        """Dark lines that are longer than a letter, level and upright, and the long edges of solid bands."""
+        size = self._size
+        darker = above(cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, kernel(0.8 * size, 0.8 * size)), _CONTRAST)
+        bands = cv2.morphologyEx(opened(above(~grey, 175), 4 * size, 0.4 * size), cv2.MORPH_GRADIENT, kernel(1, 3))
+        level = opened(cv2.dilate(darker, kernel(1, 3)), 2.2 * size, 1) | opened(bands, 10 * size, 1)
+        upright = opened(cv2.dilate(darker, kernel(3, 1)), 1, 1.4 * size)
+        for box in blots(upright):  # a short one must run from rule to rule
+            ends = [part(level, (box[0], y, box[2], y), 0.3 * size).any() for y in (box[1], box[3])]
+            if box[3] - box[1] < 3 * size and not all(ends):
+                part(upright, box)[:] = 0
+        return level, upright
 
     def rules(self, words: list[Piece], tick_boxes: list[Piece]) -> Rules:
         """The straight lines that are no part of these."""
@@ -68,35 +77,56 @@ class Ink:
         )
 
     def _is_of_letters(self, rule: Rule, words: list[Piece]) -> bool:
-        on = [
-            word
-            for word in words
-            if word.top < rule.at < word.bottom and word.left < rule.end and rule.start < word.right
-        ]
-        return bool(on) and not _is_unbroken(self.grey, rule, max(word.height for word in on))
+        level = [word for word in words if word.top < rule.at < word.bottom]
+        on = [word for word in level if word.left < rule.end and rule.start < word.right]
+        if not on or rule.end - rule.start > 2 * sum(word.right - word.left for word in on):
+            return False
+        runs_on = max(min(word.left for word in on) - rule.start, rule.end - max(word.right for word in on))
+        return runs_on < self._size and not _is_unbroken(self.grey, rule, max(word.height for word in on))
 
     def share_within(self, boxes: Iterable[Box]) -> float:
         """How much of the ink, rules aside, these boxes account for."""
         whole = cv2.countNonZero(self._without(()))
         return 1 - cv2.countNonZero(self._without(boxes)) / whole if whole else 1
 
+    def like_words(self, boxes: Iterable[Box]) -> list[Box]:
+        """The marks outside these boxes that are as high as a line of text. A lone digit is often not detected."""
+        found = [box for box, _ in self._marks(boxes, (self._size, 1))]
+        return [
+            box for box in found if 0.6 < (box[3] - box[1]) / self._size < 1.6 and box[2] - box[0] > 0.2 * self._size
+        ]
+
     def leftovers(self, boxes: Iterable[Box]) -> list[Box]:
         """The marks outside these boxes that are large enough to mean something."""
-        size, rest = self._size, self._without(boxes)
+        boxes, size = list(boxes), self._size
+        low, short, least = (0.5, 0.9, 0.3) if self.is_drawn else (0.8, 1.1, 0.5)
+        found = [] if self.is_drawn else [bar for bar in self._bars() if not any(touches(bar, box) for box in boxes)]
+        for box, inked in self._marks(boxes, (1.5 * size, 0.7 * size)):
+            width, height = (box[2] - box[0]) / size, (box[3] - box[1]) / size
+            if height >= low and width >= 0.5 and max(width, height) >= short and inked >= least * size * size:
+                found.append(box)
+        return found
+
+    def _marks(self, boxes: Iterable[Box], gap: tuple[float, float]) -> list[tuple[Box, int]]:
+        """Each group of strokes that lie within this gap of one another, with its pixels counted."""
+        rest = self._without(boxes)
         if not cv2.countNonZero(rest):
             return []
         if not self.is_drawn:
             for speck in blots(rest):
-                if max(speck[2] - speck[0], speck[3] - speck[1]) < 0.5 * size:
+                if max(speck[2] - speck[0], speck[3] - speck[1]) < 0.5 * self._size:
                     part(rest, speck)[:] = 0
-        found = []
-        for box in blots(cv2.morphologyEx(rest, cv2.MORPH_CLOSE, kernel(1.5 * size, 0.7 * size))):
-            width, height = box[2] - box[0], box[3] - box[1]
-            least = (0.5, 0.9, 0.3) if self.is_drawn else (0.9, 1.5, 0.7)
-            is_large = height >= least[0] * size and max(width, height) >= least[1] * size and width >= 0.5 * size
-            if is_large and cv2.countNonZero(part(rest, box)) >= least[2] * size * size:
-                found.append(box)
-        return found
+        groups = blots(cv2.morphologyEx(rest, cv2.MORPH_CLOSE, kernel(*gap)))
+        return [(box, cv2.countNonZero(part(rest, box))) for box in groups]
+
+    def _bars(self) -> list[Box]:
+        """Solid black bars of a line's height, as over something redacted."""
+        dark = opened(above(~self.grey, 175), 2 * self._size, 0.15 * self._size)
+        solid = [box for box in blots(dark) if box[3] - box[1] > 0.7 * self._size and part(dark, box).mean() > 225]
+        inner = [
+            box for box in solid if box[1] > 0 and box[3] < self.grey.shape[0] and box[3] - box[1] < 2.5 * self._size
+        ]
+        return [grown(box, -0.3 * self._size) for box in inner]
 
     def unread(self, box: Box) -> Piece:
         """The mark for one of the leftovers. Thin strokes in a low band are taken for handwriting."""

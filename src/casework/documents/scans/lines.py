@@ -1,16 +1,19 @@
 """A line of a picture into words, each with its box and its doubt."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from statistics import median
 
 import cv2
 import numpy as np
 
+from casework.documents import marks
+from casework.documents.layout import superscripts
 from casework.documents.layout.pieces import Piece
 from casework.documents.scans import recogniser
-from casework.documents.scans.pixels import Grey, Quad
+from casework.documents.scans.pixels import Grey, Quad, grown
 from casework.documents.scans.recogniser import Character
 
 # Of the recogniser's confidence in a word's weakest character. A misread letter leaves a word legible. A misread digit
@@ -20,11 +23,16 @@ _SURE_FIGURE = 0.8
 _CERTAIN = 0.995  # a figure below this is read a second time
 
 _LEGIBLE = 0.6  # of a line's mean confidence
-_PADDING = 0.12  # of a line's height, above and below its letters
+_ONE_SPACE = 2.3  # steps between the characters on its two sides, at the most
+_PADDING = 0.15  # of a line's height, above and below its letters
 _NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # the recogniser also knows Chinese punctuation
-_PARTED_CENTS = re.compile(r"\d(\. | \.)\d\d$")
+_LAST_LATIN = "\u2e7f"  # with Greek, and the signs
+_PARTED_CENTS = re.compile(r"^\D*\d[\d,]*(\. | \.)\d\d$")
 _LETTER_FOR_DIGIT = re.compile(r"[OoIl][.,]\d\d$|\d[.,](\d[OoIl]|[OoaIl][\dOoaIl])$")
-_WHOLE_AMOUNT = re.compile(r"[$€£]?\d[\d,]*\d\d")
+_FIGURE = re.compile(r"\d(?:[\d.,]*\d)?")
+# A digit after cents, a power of ten, or the last two digits of a price.
+_MAY_BE_RAISED = re.compile(r"[^\w]{0,2}(?:[\d,]+\.\d\d|x?10|[\d,]*\d(?=\d\d))(\d\d?)(?=\D*$)")
+_LOST_POINT = re.compile(r"(?<!\d)(?<!\d\W)\d+ \d\d$")
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,12 @@ class Line:
         levels = [character.confidence for character in self.characters if character.text != " "]
         return sum(levels) / len(levels) if levels else 0
 
+    @cached_property
+    def second_reading(self) -> str:
+        """The line read again, a little wider and softer. Where the print is broken, the two readings differ."""
+        softer = cv2.GaussianBlur(self.picture, (0, 0), self.picture.shape[0] / 40)
+        return "".join(character.text for character in recogniser.read(softer, stretch=1.25)).replace(" ", "")
+
     @property
     def weight(self) -> float:
         """About how many letters and digits were read well."""
@@ -58,10 +72,20 @@ def size_of(quad: Quad) -> tuple[float, float]:
     return float(np.hypot(*(quad[1] - quad[0]))), float(np.hypot(*(quad[3] - quad[0])))
 
 
-def words_in(grey: Grey, quads: list[Quad]) -> list[Piece]:
-    """The words of the legible lines."""
-    lines = (_either_way(grey, quad) for quad in quads)
-    return [word for at, line in enumerate(lines) if line.confidence >= _LEGIBLE for word in _words(line, -1 - at)]
+def words_in(grey: Grey, quads: list[Quad], tick_boxes: list[Piece], least: float = _LEGIBLE) -> list[Piece]:
+    """The words of the lines that are read with at least this confidence."""
+    lines = [line for quad in quads if (line := _either_way(grey, quad)).confidence >= least]
+    words = [word for line in lines for word in _words(line, id(line), tick_boxes)]
+    foreign = [word for word in words if max(word.text) > _LAST_LATIN]
+    for word in foreign if len(foreign) * 10 < len(words) else ():
+        word.doubtful = True  # a blot on a Latin page is often read as a Chinese character
+    return [word for word in words if len(word.text) > 2 or not _is_repeated(word, words)]
+
+
+def _is_repeated(scrap: Piece, words: list[Piece]) -> bool:
+    """Whether it is the end of a word on another line, read again where the two lines' outlines overlap."""
+    others = (word for word in words if word.style != scrap.style and len(word.text) > len(scrap.text))
+    return any(scrap.is_within(grown(word.box, 0.1 * word.height)) for word in others)
 
 
 def _either_way(grey: Grey, quad: Quad) -> Line:
@@ -86,30 +110,52 @@ def _cut(grey: Grey, quad: Quad) -> Grey:
     return cv2.warpPerspective(grey, transform, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _words(line: Line, style: int) -> list[Piece]:
+def _words(line: Line, style: int, tick_boxes: list[Piece]) -> list[Piece]:
     width, height = size_of(line.quad)
     steps = [after.x - before.x for before, after in pairwise(line.characters) if " " not in before.text + after.text]
     pitch = median(steps) if steps else 0.5 * height / width
-    groups = _split(line.characters, pitch, height / width)
+    groups = _split(_around_boxes(line, tick_boxes), pitch, height / width)
     along = line.quad[1] - line.quad[0]
     turn = round(float(np.degrees(np.arctan2(-along[1], along[0]))) / 90) * 90 % 360
-    is_latin = line.text.translate(_NARROW).isascii()
-    second: str | None = None
+    is_latin, ink = line.text.translate(_NARROW).isascii(), _ink(line.picture)
     pieces = []
-    for group, (start, end) in zip(groups, _extents(line.picture, groups, pitch), strict=True):
-        text, confidence = "".join(c.text for c in group), min(c.confidence for c in group)
+    for group, extent in zip(groups, _extents(ink, groups, pitch), strict=True):
+        text = _spelled(ink, group, pitch)
         text = text.translate(_NARROW) if is_latin else text
-        is_figure = any(character.isdigit() for character in text)
-        if is_figure:
-            confidence = min(c.confidence for c in group if not c.text.isalpha() or c.confidence < _SURE_WORD)
-        is_doubtful = confidence < (_SURE_FIGURE if is_figure else _SURE_WORD) or bool(_LETTER_FOR_DIGIT.search(text))
-        if is_figure and not is_doubtful and confidence < _CERTAIN:
-            second = second if second is not None else _second_reading(line)
-            is_doubtful = not all(figure in second for figure in re.findall(r"\d(?:[\d.,]*\d)?", text))
-        if _WHOLE_AMOUNT.fullmatch(text) and _has_raised_cents(line.picture, group, pitch):
-            text = f"{text[:-2]}.{text[-2:]}"
-        pieces.append(Piece(text, *_box(line.quad, start, end), style=style, turn=turn, doubtful=is_doubtful))
+        pieces.append(Piece(text, *_box(line.quad, *extent), style, turn, doubtful=_is_doubtful(line, group)))
+    for (before, after), (one, other) in zip(pairwise(pieces), pairwise(groups), strict=True):
+        if not turn and other[0].x - one[-1].x < _ONE_SPACE * pitch:
+            # In a typewriter's font one space between narrow letters is as wide as a gap between columns.
+            excess = max(after.left - before.right - 0.5 * after.height, 0) / 2
+            before.right, after.left = before.right + excess, after.left - excess
+            if after is pieces[-1] and _LOST_POINT.search(" ".join(piece.text for piece in pieces)):
+                before.doubtful = after.doubtful = True
     return pieces
+
+
+def _is_doubtful(line: Line, word: list[Character]) -> bool:
+    text = "".join(character.text for character in word)
+    if min(character.confidence for character in word) < _SURE_WORD:
+        return True
+    if not (figures := _FIGURE.findall(text)):
+        return False
+    confidence = min(character.confidence for character in word if not character.text.isalpha())
+    if confidence < _SURE_FIGURE or _LETTER_FOR_DIGIT.search(text):
+        return True
+    return confidence < _CERTAIN and not all(figure in line.second_reading for figure in figures)
+
+
+def _around_boxes(line: Line, tick_boxes: list[Piece]) -> list[Character]:
+    """The line's characters, with a space at each tick box in place of what its tick was read as."""
+    left, top, right, bottom = _box(line.quad, 0, 1)
+    characters = line.characters
+    for box in tick_boxes:
+        if top < (box.top + box.bottom) / 2 < bottom and left - box.height < box.left < right and right > left:
+            middle, half = ((box.left + box.right) / 2 - left) / (right - left), box.height / 2 / (right - left)
+            reach = 2 * half if box.text == marks.TICKED else half
+            kept = [c for c in characters if abs(c.x - middle) > (half if c.text.isalnum() else reach)]
+            characters = sorted([*kept, Character(" ", middle, 1)], key=lambda character: character.x)
+    return characters
 
 
 def _ink(picture: Grey) -> Grey:
@@ -118,10 +164,10 @@ def _ink(picture: Grey) -> Grey:
     return dark if dark.mean() < 0.55 else 1 - dark
 
 
-def _extents(picture: Grey, words: list[list[Character]], pitch: float) -> list[tuple[float, float]]:
+def _extents(ink: Grey, words: list[list[Character]], pitch: float) -> list[tuple[float, float]]:
     """Where each word starts and ends, as shares of the line: at the widest blank between it and its neighbour."""
-    height, width = picture.shape
-    is_blank: Grey = _ink(picture)[height // 5 : height - height // 5].max(axis=0) == 0
+    height, width = ink.shape
+    is_blank: Grey = ink[height // 5 : height - height // 5].max(axis=0) == 0
 
     def blank(start: float, end: float) -> tuple[float, float] | None:
         first = max(round(start * width), 0)
@@ -140,12 +186,6 @@ def _extents(picture: Grey, words: list[list[Character]], pitch: float) -> list[
     return [(start, max(end, start + 0.3 * pitch)) for start, end in extents]
 
 
-def _second_reading(line: Line) -> str:
-    """The line read again, a little wider and softer. Where the print is broken, the two readings differ."""
-    softer = cv2.GaussianBlur(line.picture, (0, 0), line.picture.shape[0] / 40)
-    return "".join(character.text for character in recogniser.read(softer, stretch=1.25)).replace(" ", "")
-
-
 def _split(characters: list[Character], pitch: float, height: float) -> list[list[Character]]:
     """At spaces, at gaps for which the recogniser gave none, and at the underscores that a form leaves to write on."""
     text = re.sub(r"_{3,}", lambda run: " " * len(run[0]), "".join(character.text[0] for character in characters))
@@ -158,8 +198,8 @@ def _split(characters: list[Character], pitch: float, height: float) -> list[lis
     words: list[list[Character]] = []
     for group in filter(None, groups):
         pair = "".join(c.text for c in words[-1]) + " " + "".join(c.text for c in group) if words else ""
-        if _PARTED_CENTS.search(pair) and group[0].x - words[-1][-1].x < 2.2 * pitch:
-            words[-1] += group
+        if _PARTED_CENTS.search(pair) and group[0].x - words[-1][-1].x < _ONE_SPACE * pitch:
+            words[-1] += [replace(character, confidence=min(character.confidence, _SURE_WORD)) for character in group]
         else:
             words.append(group)
     return words
@@ -172,16 +212,28 @@ def _is_a_gap(before: Character, after: Character, pitch: float, height: float) 
     return step > max(2.6 * pitch, 1.1 * height)
 
 
-def _has_raised_cents(picture: Grey, figure: list[Character], pitch: float) -> bool:
-    """Whether the last two digits end well above the line on which the others stand."""
-    ink = _ink(picture)
-    start, end = (round(x * ink.shape[1]) for x in (max(figure[0].x - pitch, 0), figure[-1].x + 0.7 * pitch))
-    _, _, stats, _ = cv2.connectedComponentsWithStats(ink[:, start:end])
-    shapes = sorted((x, y, y + height) for x, y, _, height, _ in stats[1:] if height > 0.22 * ink.shape[0])
-    if len(shapes) < 3:
-        return False
-    (_, top, bottom), cents = shapes[-3], shapes[-2:]
-    return all(end < bottom - 0.22 * (bottom - top) and start < top + 0.25 * (bottom - top) for _, start, end in cents)
+def _spelled(ink: Grey, word: list[Character], pitch: float) -> str:
+    """A word's text, with digits that are raised kept apart from those before them."""
+    text = "".join(character.text for character in word)
+    figure = _MAY_BE_RAISED.match(text)
+    if not figure or len(text) != len(word):
+        return text
+    height, width = ink.shape
+    _, _, stats, _ = cv2.connectedComponentsWithStats(ink)
+    shapes = [(x, x + across, y, y + down) for x, y, across, down, _ in stats[1:].tolist() if down > 0.2 * height]
+
+    def reach(character: Character) -> tuple[int, int]:
+        start, end = (character.x - 0.25 * pitch) * width, (character.x + 0.25 * pitch) * width
+        there = [shape for shape in shapes if shape[0] < end and start < shape[1]]
+        return min((shape[2] for shape in there), default=0), max((shape[3] for shape in there), default=height)
+
+    for start in range(max(figure.start(1), figure.end() - 2), figure.end()):
+        top, bottom = reach(word[start - 1])
+        size, raised = bottom - top, [reach(character) for character in word[start : figure.end()]]
+        highest = top + 0.15 * size if len(raised) == 2 else top - 0.1 * size
+        if all(end < bottom - 0.25 * size and begin < highest and end - begin > 0.4 * size for begin, end in raised):
+            return superscripts.joined(text[:start], text[start : figure.end()]) + text[figure.end() :]
+    return text
 
 
 def _box(quad: Quad, start: float, end: float) -> tuple[float, float, float, float]:

@@ -10,10 +10,11 @@ from casework.documents import marks
 from casework.documents.layout.pieces import Piece, Rules, around
 from casework.documents.scans import frames, lines, squares, ticks
 from casework.documents.scans.ink import Ink
-from casework.documents.scans.pixels import Grey, Quad, grown, part, touches
+from casework.documents.scans.pixels import Grey, Quad, grown, part, quad_of, touches
 from casework.documents.words import Box
 
 _PLENTY = 30  # sure words: more than a fax header holds
+_SURE_LINE = 0.9  # the confidence that a line needs if the detector did not find it
 _REGIONS = 12  # the most that are read one by one
 
 
@@ -55,12 +56,16 @@ def of_scan(frame: frames.Frame, shown: Grey | None = None) -> Reading:
     """`shown` is the same picture with the words that were typed on it, of which an X may tick a box."""
     grey = frame.grey
     heights = [min(lines.size_of(quad)) for quad in frame.quads]
-    size = max(0.75 * median(heights) if heights else max(grey.shape) / 80, 6)
+    size = max(0.68 * median(heights) if heights else max(grey.shape) / 80, 6)
     size = min(size, max(grey.shape) / 25)
     boxes = [ticks.tick_box(grey if shown is None else shown, box) for box in squares.in_picture(grey, size)]
-    words = _outside(boxes, lines.words_in(_erased(grey, boxes), frame.quads))
+    clean, ink = _erased(grey, boxes), Ink(grey, size, is_drawn=False)
+    words = lines.words_in(clean, frame.quads, boxes)
+    missed = ink.like_words(piece.box for piece in [*words, *_with_strokes(boxes)])
+    more = lines.words_in(clean, [quad_of(grown(box, 0.2 * size)) for box in missed], boxes, _SURE_LINE)
+    words += [word for word in more if word.text.isascii() and any(map(str.isalnum, word.text))]
     boxes = [box for box in boxes if _has_a_label(grey, box, words)]
-    return _completed(Ink(grey, size, is_drawn=False), words, boxes, size)
+    return _completed(ink, words, boxes, size)
 
 
 def of_drawing(grey: Grey, boxes: list[Piece], pictures: list[Box], size: float) -> Reading:
@@ -77,7 +82,7 @@ def of_drawing(grey: Grey, boxes: list[Piece], pictures: list[Box], size: float)
             words.append(
                 replace(word, left=word.left + x, top=word.top + y, right=word.right + x, bottom=word.bottom + y)
             )
-    return _completed(ink, _outside(boxes, words), boxes, size)
+    return _completed(ink, words, boxes, size)
 
 
 def _whole(region: Box, pictures: list[Box], size: float) -> Box:
@@ -91,7 +96,7 @@ def _whole(region: Box, pictures: list[Box], size: float) -> Box:
 def _words_of(pixels: bytes, shape: tuple[int, ...]) -> list[Piece]:
     grey = np.frombuffer(pixels, np.uint8).reshape(shape)
     quads: list[Quad] = frames.find_lines(grey, most_scale=1)
-    words = lines.words_in(grey, quads)
+    words = lines.words_in(grey, quads, [])
     # A logo or a flourish is often read as a character or two.
     has_words = any(sum(map(str.isalnum, word.text)) > 1 and not word.doubtful for word in words)
     return words if has_words else []
@@ -127,6 +132,11 @@ def _has_a_label(grey: Grey, box: Piece, words: list[Piece]) -> bool:
     return any(max(word.left - box.right, box.left - word.right) < 1.5 * box.height for word in level)
 
 
+def _with_strokes(boxes: list[Piece]) -> list[Piece]:
+    """The boxes, with the room that a tick may overshoot by."""
+    return [box.moved(grown(box.box, box.height)) if box.text == marks.TICKED else box for box in boxes]
+
+
 def _erased(grey: Grey, boxes: list[Piece]) -> Grey:
     """The picture without its tick boxes, which would be read as letters."""
     clean = grey.copy() if boxes else grey
@@ -134,10 +144,3 @@ def _erased(grey: Grey, boxes: list[Piece]) -> Grey:
         if (around := part(grey, box.box, box.height / 2)).size:
             part(clean, box.box, 1.5 + box.height / 25)[:] = np.percentile(around, 85)
     return clean
-
-
-def _outside(boxes: list[Piece], words: list[Piece]) -> list[Piece]:
-    """The words, without those that are only the end of a tick."""
-    ticked = [grown(box.box, 0.6 * box.height) for box in boxes if box.text == marks.TICKED]
-    strays = [word for word in words if len(word.text) == 1 and any(map(word.is_within, ticked))]
-    return [word for word in words if word not in strays or (word.text.isalnum() and word.text not in ticks.LOOKALIKES)]

@@ -59,7 +59,7 @@ def lines_in(grey: Grey, scale: float) -> list[Quad]:
     height, width = grey.shape
     size = [max(1, round(side * scale / 32)) * 32 for side in (width, height)]
     scaled = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    outlines = DBPostProcess(thresh=0.3, box_thresh=0.5, max_candidates=5_000, unclip_ratio=1.6, use_dilation=True)
+    outlines = DBPostProcess(thresh=0.3, box_thresh=0.4, max_candidates=5_000, unclip_ratio=1.6, use_dilation=True)
     quads, _ = outlines(_run("det", scaled), (height, width))
     return [quad.astype(np.float32) for quad in quads]
 

@@ -1,4 +1,4 @@
-"""Small square outlines in a picture, which are tick boxes, told from the letters and cells that resemble them."""
+"""Small squares and circles in a picture, which are tick boxes, told from the letters and cells that resemble them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,36 +17,63 @@ def in_picture(grey: Grey, size: float, known: Sequence[Box] = ()) -> list[Box]:
     """Those that stand by themselves, whatever is drawn across them. `size` is the height of the page's text."""
     least, most = max(round(ticks.SIDES[0] * size), _LEAST_PIXELS), round(ticks.SIDES[1] * size)
     darker = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, kernel(most + 4, most + 4))
-    # Half as dark as the darkest ink nearby, so that a stroke is as thick in faint print as in bold.
-    ink = above(darker, 50) & cv2.compare(darker, cv2.dilate(darker, kernel(5, 5)) // 2, cv2.CMP_GE)
-    tried = np.zeros_like(grey)
+    # Measured against the darkest ink nearby, so that a stroke is as thick in faint print as in bold.
+    ink = above(darker, 50) & cv2.compare(darker, cv2.dilate(darker, kernel(5, 5)) // 3, cv2.CMP_GE)
+    tried, taken = np.zeros_like(grey), np.zeros_like(grey)
     for box in known:
-        part(tried, box)[:] = 1
-    found = []
+        part(taken, box)[:] = 1
+    cornered, crossed = [], []
     for outline in _outlines(ink, least, most):
-        if not tried[int(outline[1] + outline[3]) // 2, int(outline[0] + outline[2]) // 2]:
-            part(tried, outline)[:] = 1
-            box = _fitted(ink, outline)
-            if (
-                _is_on_paper(grey, box)
-                and ticks.has_corners(part(ink, box))
-                and _stands_apart(ink, box, size)
-                and not _is_a_cell(ink, box)
-            ):
-                found.append(box)
-    hollow = [box for box in found if _is_hollow(ink, box) and not _is_a_letter(grey, box)]
-    # A solid square is a bullet, unless the page has hollow ones of its size.
+        if _is_at(tried, outline) or _is_at(taken, outline):
+            continue
+        part(tried, outline)[:] = 1
+        if _is_a_cell(ink, box := _fitted(ink, outline)):
+            continue
+        if ticks.has_corners(part(ink, box)):
+            part(taken, box)[:] = 1
+            cornered.append(box)
+        else:
+            crossed.append(grown(outline, -1))
+    rounded = [box for box in _rounded(ink, max(least, 0.75 * size), most) if not _is_at(taken, box)]
+    found = [box for box in [*cornered, *rounded] if _is_on_paper(grey, box) and _stands_apart(ink, box, size)]
+    hollow = [box for box in found if _is_hollow(ink, box) and not _is_a_letter(grey, box, is_round=box in rounded)]
+    # A form repeats its boxes. A solid shape, or one that a heavy tick has spoilt, counts where others are of its size.
     sides = [box[2] - box[0] for box in [*known, *hollow]]
-    solid = [box for box in found if not _is_hollow(ink, box)]
-    return hollow + [box for box in solid if any(abs((box[2] - box[0]) / side - 1) < 0.12 for side in sides)]
+    spoilt = [box for box in found if not _is_hollow(ink, box)] + (crossed if len(sides) > 1 else [])
+    alike = [box for box in spoilt if any(_is_of_side(box, side) for side in sides) and _is_on_paper(grey, box)]
+    others = [box for box in alike if _stands_apart(ink, box, size) and not _is_a_letter(grey, box, is_round=False)]
+    return ticks.distinct([*known, *hollow, *others])[len(ticks.distinct(known)) :]
+
+
+def _is_of_side(box: Box, side: float) -> bool:
+    return max(abs(box[2] - box[0] - side), abs(box[3] - box[1] - side)) < 0.15 * side
+
+
+def _is_at(mask: Grey, box: Box) -> bool:
+    return bool(mask[int(box[1] + box[3]) // 2, int(box[0] + box[2]) // 2])
+
+
+def _rounded(ink: Grey, least: float, most: float) -> Iterator[Box]:
+    """Circles and rounded squares with a word's space on both sides, which a letter O seldom has."""
+    outlines, family = cv2.findContours(ink, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for at, outline in enumerate(outlines):
+        x, y, width, height = cv2.boundingRect(outline)
+        if family[0][at][3] >= 0 or not least <= width <= most or abs(height - width) > 0.06 * width + 1:
+            continue
+        beside = (
+            part(ink, (x - 0.25 * width, y, x, y + height)),
+            part(ink, (x + width, y, x + 1.25 * width, y + height)),
+        )
+        if cv2.contourArea(outline) > 0.74 * (width - 1) * (height - 1) and not any(strip.any() for strip in beside):
+            yield x, y, x + width, y + height
 
 
 def _outlines(ink: Grey, least: int, most: int) -> Iterator[Box]:
     """Each near-square whose four sides are all ink, the largest first."""
-    thick: Grey = cv2.dilate(ink, np.ones((2, 2), np.uint8))  # so that a side may waver
+    thick: Grey = cv2.dilate(ink, np.ones((2 + (least > 13),) * 2, np.uint8))  # so that a side may waver
     corners: Grey = cv2.erode(thick, np.ones((1, least), np.uint8), anchor=(0, 0), borderValue=(0,))
     corners &= cv2.erode(thick, np.ones((least, 1), np.uint8), anchor=(0, 0), borderValue=(0,))
-    corners[2:, 2:] &= ~thick[:-2, :-2] | ~thick[2:, :-2] | ~thick[:-2, 2:]  # not the inside of a dark area
+    corners[3:, 3:] &= ~thick[:-3, :-3] | ~thick[3:, :-3] | ~thick[:-3, 3:]  # not the inside of a dark area
     points = cv2.findNonZero(corners)
     if points is None or len(points) > _MOST_CORNERS:
         return
@@ -125,12 +152,11 @@ def _is_a_cell(ink: Grey, box: Box) -> bool:
     )
 
 
-def _is_a_letter(grey: Grey, box: Box) -> bool:
-    """Whether OCR, shown it among its neighbours, is sure of a letter or a digit there."""
+def _is_a_letter(grey: Grey, box: Box, *, is_round: bool) -> bool:
+    """Whether OCR, shown it among its neighbours, is sure of a character there. Any circle passes for an O."""
     side = box[2] - box[0]
     left = max(box[0] - 1.5 * side, 0)
     picture = part(grey, (left, box[1] - 0.35 * side, box[2] + 1.5 * side, box[3] + 0.35 * side))
     there = [c for c in recogniser.read(picture) if box[0] <= left + c.x * picture.shape[1] <= box[2]]
-    return any(
-        c.text.isalnum() and c.text.isascii() and c.text not in ticks.LOOKALIKES and c.confidence > 0.8 for c in there
-    )
+    letters = {c.text for c in there if c.confidence > 0.8 and (c.text.isalnum() or c.text in "©®@")}
+    return bool(letters - ticks.LOOKALIKES - set("Oo0〇" if is_round else "口区"))

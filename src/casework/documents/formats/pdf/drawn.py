@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from casework.documents import layout, marks
-from casework.documents.formats.pdf import symbols
 from casework.documents.formats.pdf.annotations import Annotations
 from casework.documents.formats.pdf.contents import Contents
+from casework.documents.formats.pdf.shapes import TICKS
 from casework.documents.formats.pdf.sheet import scaled
 from casework.documents.formats.pdf.typed import Typed
 from casework.documents.layout.pieces import Piece, Rule, Rules
@@ -120,7 +120,7 @@ def _tick_boxes(
     known = {box.box: box for box in added.tick_boxes}
     known |= {box: Piece(text, *box) for box, text in shapes if text == marks.TICKED}
     typed_boxes = [box for box, text in shapes if text == marks.UNTICKED or ticks.is_a_box(shown, box)]
-    labels = [word for word in words if word.text not in symbols.TICKS and not word.is_tick_box]
+    labels = [word for word in words if word.text not in TICKS and not word.is_tick_box]
     free = [box for box in outlines if box[2] - box[0] >= ticks.SIDES[0] * size and not _holds_any(box, labels)]
     boxes = ticks.distinct([*known, *typed_boxes, *free])
     return [known.get(box) or ticks.tick_box(shown, box) for box in boxes]

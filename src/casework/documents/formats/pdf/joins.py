@@ -1,45 +1,62 @@
 """Fragments into words."""
 
-import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from casework.documents.formats.pdf.layer import Fragment
+from casework.documents.layout import superscripts
 from casework.documents.layout.pieces import Piece, around
-
-_WHOLE_AMOUNT = re.compile(r"(?!10$)\D{0,3}\d[\d,']*\.?")
 
 
 def words_of(fragments: list[Fragment]) -> list[Piece]:
-    words: list[Piece] = []
-    before = None
+    # Letters first, since a raised figure may come a digit at a time.
+    return [fragment.piece for fragment in _merged(_merged(fragments, _level), _raised)]
+
+
+def _merged(fragments: list[Fragment], join: Callable[[Piece, Fragment], str | None]) -> list[Fragment]:
+    merged: list[Fragment] = []
+    run = None
     for fragment in fragments:
-        piece = fragment.piece
-        text = None
-        if before and before.run is not fragment.run and not (before.shape or fragment.shape):
-            text = _joined(words[-1], piece, fragment.is_joined)
-        if text is None:
-            words.append(piece)
-        elif piece.turn:
-            words[-1] = Piece(text, *around([words[-1].box, piece.box]), piece.style, piece.turn)
+        last, piece = merged[-1] if merged else None, fragment.piece
+        if (
+            last
+            and run is not fragment.run
+            and not (last.shape or fragment.shape)
+            and (text := join(last.piece, fragment))
+        ):
+            word = last.piece
+            box = around([word.box, piece.box]) if word.turn else (word.left, word.top, piece.right, word.bottom)
+            joined = replace(word.moved(box), text=text, doubtful=word.doubtful or piece.doubtful)
+            merged[-1] = replace(last, piece=joined)
         else:
-            words[-1] = replace(words[-1], text=text, right=piece.right, doubtful=words[-1].doubtful or piece.doubtful)
-        before = fragment
-    return words
+            merged.append(fragment)
+        run = fragment.run
+    return merged
 
 
-def _joined(word: Piece, piece: Piece, is_joined: bool) -> str | None:
-    """The two as one word, if they are one."""
+def _level(word: Piece, fragment: Fragment) -> str | None:
+    """The two as one word, if they stand on one baseline with no space between."""
+    piece = fragment.piece
     if word.turn or piece.turn:
-        return word.text + piece.text if is_joined and word.turn == piece.turn else None
-    gap, rise = piece.left - word.right, word.bottom - piece.bottom
-    if not -0.4 * word.height < gap < 0.3 * word.height:
-        return None
-    is_raised = piece.height < 0.88 * word.height and 0.2 * word.height < rise < 0.8 * word.height
-    if is_raised and piece.text[0].isdigit():
-        if re.fullmatch(r"\d\d", piece.text) and _WHOLE_AMOUNT.fullmatch(word.text):
-            return f"{word.text.removesuffix('.')}.{piece.text}"  # raised cents
-        return f"{word.text}^{piece.text}" if is_joined or word.text[-1].isdigit() else None
+        return word.text + piece.text if fragment.is_joined and word.turn == piece.turn else None
     is_a_value = word.text.endswith(":") and word.style != piece.style
-    if is_joined and not is_a_value and (is_raised or abs(rise) < 0.35 * max(word.height, piece.height)):
-        return word.text + piece.text
-    return None
+    is_level = abs(word.bottom - piece.bottom) < 0.15 * word.height
+    return (
+        word.text + piece.text if fragment.is_joined and is_level and _abuts(word, piece) and not is_a_value else None
+    )
+
+
+def _raised(word: Piece, fragment: Fragment) -> str | None:
+    """The two as one word, if the second is raised or lowered, or follows what was."""
+    piece = fragment.piece
+    if word.turn or piece.turn or not _abuts(word, piece):
+        return None
+    rise = (word.bottom - piece.bottom) / (word.height or 1)
+    is_tight = fragment.is_joined or abs(piece.left - word.right) < 0.08 * word.height
+    if piece.height < 0.88 * word.height and 0.2 < rise < 0.8 and (is_tight or word.text[-1].isdigit()):
+        return superscripts.joined(word.text, piece.text)
+    return word.text + piece.text if is_tight and word.style == piece.style and abs(rise) < 0.35 else None
+
+
+def _abuts(word: Piece, piece: Piece) -> bool:
+    return -0.4 * word.height < piece.left - word.right < 0.3 * word.height

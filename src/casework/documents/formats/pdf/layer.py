@@ -12,7 +12,7 @@ from typing import Any
 
 import pypdfium2.raw as raw
 
-from casework.documents.formats.pdf import symbols
+from casework.documents.formats.pdf import shapes
 from casework.documents.formats.pdf.sheet import Sheet
 from casework.documents.layout.pieces import Piece
 from casework.documents.words import Box
@@ -78,7 +78,7 @@ class _Layer:
             for token in _TOKEN.finditer(text, *line.span()):
                 start, end = token.span()
                 run = whole or self._run_of(start, end)
-                if run and (end - start == 1 or not symbols.has_any(token[0], run.font.name)):
+                if run and (end - start == 1 or not shapes.has_any(token[0], run.font.name)):
                     word = self._fragment(token[0], start, end, run, is_joined=False)
                     # Some writers step from cell to cell inside one object, by spacing its letters.
                     if end - start == 1 or word.piece.right - word.piece.left < 1.2 * run.size * (end - start):
@@ -111,7 +111,7 @@ class _Layer:
                 is_joined = True
 
     def _is_parted(self, text: str, at: int, run: Run) -> bool:
-        if symbols.has_any(text[at - 1 : at + 1], run.font.name):
+        if shapes.has_any(text[at - 1 : at + 1], run.font.name):
             return True
         return run.baseline is not None and self._bounds(at)[0] - self._bounds(at - 1)[2] > 0.6 * run.size
 
@@ -127,8 +127,8 @@ class _Layer:
         else:  # fonts differ widely in the heights that they declare
             bottom, top = run.baseline - 0.2 * run.size, run.baseline + 0.8 * run.size
         shape = None
-        if end - start == 1 and symbols.has_any(text, run.font.name):
-            text, shape = symbols.meaning(text, run.font.name), self._sheet.box(*self._page.get_charbox(start))
+        if end - start == 1 and shapes.has_any(text, run.font.name):
+            text, shape = shapes.meaning(text, run.font.name), self._sheet.box(*self._page.get_charbox(start))
         elif not (text.isascii() and text.isprintable()):
             text = text.translate(_SPELLINGS).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             text = unicodedata.normalize("NFC", text)

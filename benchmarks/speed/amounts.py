@@ -1,6 +1,6 @@
 """How well and how fast scanned receipts are read, by Casework and by RapidOCR alone.
 
-python receipts.py casework|rapidocr FOLDER prints the seconds and each receipt's words, as JSON.
+python amounts.py casework|rapidocr FOLDER prints the seconds and each receipt's words, as JSON.
 """
 
 import asyncio

@@ -1,20 +1,17 @@
-"""Time and peak memory for reading text PDFs: one of 500 pages, then 800 of one page. Linux only.
-
-python benchmarks/read_pdf.py
-"""
+"""`python text_pdfs.py FILES PAGES` reads generated PDFs, and prints the seconds and peak memory. Linux only."""
 
 import asyncio
+import json
 import os
 import random
 import re
-import statistics
+import sys
 import time
 import zlib
 from pathlib import Path
 
 from casework.documents import Reader
 
-ROUNDS = 5
 LINES = 55
 WORDS = ["patient", "claim", "service", "provider", "charge", "diagnosis", "member", "balance", "99213", "$1,250.00"]
 
@@ -54,28 +51,21 @@ def peak_megabytes() -> float:
             continue  # it ended meanwhile
         if str(os.getpid()) in (status["Pid"], status["PPid"]):
             total += int(status["VmHWM"])
-    return total / 1024
+    return total * 1024 / 1e6
 
 
-async def measure(label: str, files: list[bytes], pages_each: int) -> None:
-    seconds, peaks = [], []
-    for _ in range(ROUNDS):
-        reader = Reader()  # a new one, so that starting its workers is timed too
-        start = time.perf_counter()
-        results = await asyncio.gather(*(reader.read("file.pdf", data) for data in files))
-        seconds.append(time.perf_counter() - start)
-        peaks.append(peak_megabytes())
-        await reader.close()
-        if any([len(page.text.splitlines()) for page in pages] != [LINES] * pages_each for pages in results):
-            raise SystemExit(f"{label}: some text was not read")
-    spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
-    print(f"{label}: {statistics.median(seconds):.2f} s (median of {ROUNDS}; {spread}), peak {max(peaks):.0f} MB")
-
-
-async def main() -> None:
-    await measure("1 PDF of 500 pages", [text_pdf(500, 0)], 500)
-    await measure("800 PDFs of 1 page", [text_pdf(1, seed) for seed in range(800)], 1)
+async def measure(count: int, pages_each: int) -> dict[str, float]:
+    files = [text_pdf(pages_each, seed) for seed in range(count)]
+    reader = Reader()  # starting its workers is timed too
+    start = time.perf_counter()
+    results = await asyncio.gather(*(reader.read("file.pdf", data) for data in files))
+    boxed = sum(word.box is not None for pages in results for page in pages for word in page.words)
+    figures = {"seconds": time.perf_counter() - start, "megabytes": peak_megabytes()}
+    await reader.close()
+    if boxed != count * pages_each * LINES * 12:
+        raise SystemExit("Some words were not read.")
+    return figures
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    print(json.dumps(asyncio.run(measure(*map(int, sys.argv[1:])))))

@@ -1,0 +1,12 @@
+"""Raised digits, which must not run into the figure before them."""
+
+import re
+
+_WHOLE_AMOUNT = re.compile(r"(?!10$)\D{0,3}\d[\d,']*\.?")
+
+
+def joined(word: str, raised: str) -> str:
+    """Two digits after a whole amount are its cents. Any others are a power or a footnote's mark."""
+    if re.fullmatch(r"\d\d", raised) and _WHOLE_AMOUNT.fullmatch(word):
+        return f"{word.removesuffix('.')}.{raised}"
+    return f"{word}^{raised}" if raised[0].isdigit() else word + raised
