@@ -17,6 +17,8 @@ SHOWN = {
     "[Struck: 620] 260": "<del>6</del><strike><b>20</b></strike>260",
     "[Struck: a]\n[Struck: b]": "<style>#old{text-decoration:red line-through}</style><div id=old><p>a<p>b</div>",
     "$48.75 48^75 48^75": "$48<sup>75</sup> 48<sup>75</sup> 48<span style='vertical-align:top'>75</span>",
+    "$48.75 $5 12": "$48<small>75</small> $5<small> 12</small>",
+    f"{OUT}\nDue": "<table style='color:white'><tr><td>a<td>b<tr><td>c<td>d</table>Due",
     "^1 120 H2O": "<sup>1</sup>120 H<sub>2</sub>O",
     "c. x\nj. y\ni. z\n- w\nk. v": "<ol type=a start=3><li><p>x<li value=10>y<ol style='list-style:lower-roman'>"
     "<li>z</ol><ul><li>w</ul><li>v</ol>",
@@ -40,6 +42,7 @@ HIDDEN = [
     "<span style='color:#fefefe'>",
     "<span style='color:transparent'>",
     "<font color=white>",
+    "<select hidden><option>",
     "<span style='background:navy'><span style='color:rgb(0,0,128)'>",
     "<div style='max-height:0;overflow:hidden'>",
     "<div style='position:absolute;left:-9999px'>",
@@ -138,3 +141,8 @@ async def test_a_file_in_xml_is_read_and_a_signature_stays(reader, element):
     assert attached == "Timesheet"
     assert "JVBER" not in xml
     assert signature in xml
+
+
+async def test_json_that_is_not_fhir_stays_as_written(reader):
+    log = '[{"resourceType": "AWS::S3", "entry": ["x"]}]'
+    assert await text_of(reader, "a.json", log) == log

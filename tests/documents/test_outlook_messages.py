@@ -73,3 +73,8 @@ async def test_winmail_gives_every_attachment_whole(reader):
 async def test_winmail_that_is_cut_short_says_so(reader):
     pages = await reader.read("winmail.dat", tnef({PLAIN: "See"}, ("a.txt", b"A long receipt" * 9))[:-40])
     assert "cut short" in pages[-1].reason
+
+
+async def test_an_odd_code_page_or_address_does_not_lose_the_message(reader):
+    data = msg({0x3FDE0003: 50227, 0x3FFD0003: 0, 0x0C1A001F: "Bo", 0x5D01001F: "a@[b", PLAIN: "Due"})
+    assert await text_of(reader, "a.msg", data) == "From: Bo <>\n\nDue"

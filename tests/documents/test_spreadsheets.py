@@ -1,17 +1,20 @@
+import io
 import struct
 from datetime import date
 
 import pytest
 import xlwt
-from made_files import bytes_of, workbook, zipped
+from made_files import bytes_of, saved, workbook, zipped
 from made_office import NAMESPACES, compound, relations, text_of, unzipped
 from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.chart import BarChart
 from openpyxl.comments import Comment
+from openpyxl.drawing.image import Image as Picture
 from openpyxl.formatting.rule import CellIsRule
 from openpyxl.styles import Font, PatternFill
 from openpyxl.styles.colors import Color
+from PIL import Image
 
 OUT = "[Hidden text left out]"
 FORMATS = [
@@ -154,3 +157,13 @@ async def test_xls_gives_its_tick_boxes_and_notes(reader, state, box):
     added += record(0x1C, struct.pack("<5HB", 0, 0, 0, 2, 1, 0) + b"B\0")
     data = compound({"Workbook": stream[:-4] + added + stream[-4:]})
     assert await rows(reader, data) == [f"Urgent? | {box} Yes", "[Note] Ask (on “Urgent?”)"]
+
+
+async def test_a_picture_follows_the_sheets_unless_its_sheet_is_hidden(reader):
+    book = workbook(A=[["Bill"]], Old=[["Estimate"]])
+    for sheet in book:
+        sheet.add_image(Picture(io.BytesIO(saved(Image.new("L", (500, 400), 255)))), "A2")
+    book["Old"].sheet_state = "hidden"
+    pages = await reader.read("a.xlsx", bytes_of(book))
+    assert pages[1].text == "Sheet: Old [Hidden]\nEstimate\n[Unread: picture]"
+    assert [page.part for page in pages] == [None, None, "image1.png"]

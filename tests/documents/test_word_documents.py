@@ -68,6 +68,7 @@ SHOWN = {
     f"is {OUT} covered": p(r("is "), r("not ", '<w:rStyle w:val="Secret"/>'), r("covered")),
     f"120 {OUT} due": p(r("1"), r("9", '<w:sz w:val="2"/>'), r("20 due")),
     f"a\n{OUT}": p(r("a")) + p(r("b", WHITE)) + p(r("c", '<w:highlight w:val="black"/>')),
+    "Total 12": p(r("Total"), r(" ", WHITE), r("12")),
     "Banner": p(r("Banner"), style='<w:pStyle w:val="Banner"/>'),
     "Head | b": table(cell(p(r("Head", WHITE)), '<w:shd w:fill="000080"/>') + cell("b")),
     "Styled": table(cell(p(r("Styled", WHITE)))).replace(

@@ -20,10 +20,12 @@ _OFF_SCREEN_PIXELS = -999
 _PIXELS = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 37.8, "mm": 3.78, "rem": 16, "vw": 12.8, "vh": 8}
 _LENGTH = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))([a-z%]*)")
 _SHORT_NAMES = {"background-color": "background", "text-decoration-line": "text-decoration"}
+_SHORT_NAMES |= {"-webkit-text-fill-color": "color", "-webkit-background-clip": "background-clip"}
 _BY_TAG = {
     **{tag: {"text-decoration": "line-through"} for tag in ("s", "strike", "del")},
     "sup": {"vertical-align": "super"},
     "sub": {"vertical-align": "sub"},
+    "small": {"font-size": "smaller"},
     "a": {"color": "blue"},
     "mark": {"background": "yellow", "color": "black"},
     **{tag: {"white-space": "pre"} for tag in ("pre", "xmp", "textarea")},
@@ -162,22 +164,21 @@ def styled(parent: Style, own: Properties, *, is_inline: bool) -> Style:
     own = {name: value for name, value in own.items() if value not in ("inherit", "unset", "currentcolor")}
     if "visibility" in own:
         style["invisible"] = own["visibility"] in ("hidden", "collapse")
-    if "font-size" in own and own["font-size"] not in ("smaller", "larger"):
-        pixels = length(own["font-size"], parent.pixels)
+    if "font-size" in own:
+        pixels = length({"smaller": "83%", "larger": "120%"}.get(own["font-size"], own["font-size"]), parent.pixels)
         style["pixels"] = 16 if pixels is None else pixels
     if "font-family" in own:
         style["font"] = own["font-family"].split(",")[0]
     if "color" in own:
         style["ink"], alpha = _colour(own["color"])
-        style["is_clear"] = alpha < 0.05 and "text" not in own.get(
-            "-webkit-background-clip", own.get("background-clip", "")
-        )
+        style["is_clear"] = alpha < 0.05 and "text" not in own.get("background-clip", "")
     style["paper"] = _paper(own, parent.paper)
     if "white-space" in own:
         style["keeps_lines"] = own["white-space"].startswith(("pre", "break"))
     style["list_style"] = own.get("list-style-type", own.get("list-style", parent.list_style))
     if is_inline or own.get("display", "").startswith("inline"):
         align = own.get("vertical-align", "baseline")
+        style["shifted"] |= style["pixels"] < parent.pixels * 0.85
         style["raised"] |= align == "super"
         style["shifted"] |= align in ("sub", "top", "text-top") or bool(length(align))
         style["shifted"] |= own.get("position") == "relative" and bool(length(own.get("top", own.get("bottom"))))
@@ -190,6 +191,8 @@ def _is_gone(own: Properties, *, is_inline: bool) -> bool:
     opacity = length(own.get("opacity"), 1)
     if (opacity is not None and opacity < 0.05) or re.search(r"scale[xy]?\(0(\.0+)?[,)]", own.get("transform", "")):
         return True
+    if re.search(r"opacity\(0%?\)", own.get("filter", "")):
+        return True
     is_placed = own.get("position") in ("absolute", "fixed")
     if is_placed and re.fullmatch(r"rect\(([01](px)?[ ,]*){4}\)", own.get("clip", "")):
         return True
@@ -201,7 +204,9 @@ def _is_gone(own: Properties, *, is_inline: bool) -> bool:
     if any((length(own.get(name)) or 0) <= _OFF_SCREEN_PIXELS for name in offsets):
         return True
     for axis, side in (("x", "width"), ("y", "height")):
-        if own.get(f"overflow-{axis}", own.get("overflow")) in ("hidden", "clip") and (is_placed or not is_inline):
+        if own.get(f"overflow-{axis}", own.get("overflow")) in ("hidden", "clip", "auto", "scroll") and (
+            is_placed or not is_inline
+        ):
             sizes = [own.get(side, ""), own.get(f"max-{side}", "")]
             if any(re.fullmatch(r"0+(\.0+)?[a-z%]*|1p[xt]", size) for size in sizes):
                 return True

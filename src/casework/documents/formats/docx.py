@@ -30,7 +30,7 @@ class _Place(NamedTuple):
 
 
 def read(package: Package, part: str) -> Items:
-    return package.items(_Document(package, part).text())
+    return package.items([_Document(package, part).text()])
 
 
 class _Document:
@@ -144,12 +144,19 @@ class _Document:
         if is_on(paragraph.find("pPr/pageBreakBefore")):
             flow.page_break()
         if not (is_deleted and is_empty):
-            look = self._look(ending, place)
-            label = "" if look.hidden else self._numbering.label(properties, style)
-            flow.mark(label, Look(struck=look.struck and bool(label)))
+            self._number(paragraph, place, flow)
         self._children(paragraph, place, flow)
         if not (is_deleted and is_empty):
             flow.end_line()
+
+    def _number(self, paragraph: Element, place: _Place, flow: Flow) -> None:
+        """A number looks as the paragraph's end does. Word does not count a paragraph that is hidden."""
+        ending = paragraph.find("pPr/rPr")
+        if self._styles.vanishes(ending, place.table_style, place.style):
+            return
+        if label := self._numbering.label(paragraph.find("pPr"), place.style):
+            look = self._look(ending, place)
+            flow.mark(label, Look(struck=look.struck, hidden=look.hidden))
 
     def _table(self, table: Element, place: _Place, flow: Flow) -> None:
         style = value(table, "tblPr/tblStyle")

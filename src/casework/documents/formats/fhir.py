@@ -12,12 +12,13 @@ from casework.documents.formats.leaves import Items, Member, paginate
 from casework.documents.pages import Unreadable
 from casework.values import Json, JsonObject, dumps
 
+_RESOURCE = re.compile(r'"resourceType"\s*:\s*"[A-Z][A-Za-z]+"')
 _NEXT = re.compile(r"[^\s\ufeff\x1e]")
 
 
 def from_json(text: str) -> list[JsonObject]:
     """The resources in JSON, a JSON list or NDJSON. There are none if it is some other JSON."""
-    if '"resourceType"' not in text:
+    if not _RESOURCE.search(text):
         return []
     decoder = json.JSONDecoder(parse_float=str)  # 120.50 keeps its last zero
     found: list[Json] = []
@@ -62,9 +63,10 @@ def read(resources: list[JsonObject]) -> Items:
 def _binaries(resource: JsonObject) -> set[str]:
     """The addresses by which a bundle's attachments can refer to its own entries."""
     entries = resource.get("entry", [])
-    addresses = {f"Binary/{resource.get('id')}"}
+    addresses: set[Json] = {f"Binary/{resource.get('id')}"}
     for entry in entries if isinstance(entries, list) else [entries]:
-        inner = entry.get("resource", {})
+        if not isinstance(entry, dict) or not isinstance(inner := entry.get("resource", {}), dict):
+            continue
         addresses |= {entry.get("fullUrl"), f"Binary/{inner.get('Binary', inner).get('id')}"}
     return addresses
 

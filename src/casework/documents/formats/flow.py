@@ -29,7 +29,7 @@ class Look(NamedTuple):
     hidden: bool = False
     raised: bool = False
     shifted: bool = False
-    """Off the baseline in some other way, which matters only where digits meet."""
+    """Lowered, or smaller than the text around it, which matters only where digits meet."""
     font: str = ""
 
     @property
@@ -118,6 +118,10 @@ class Flow:
         for row, cells in zip(rows, placed, strict=True):
             filled = [cell for cell in cells.values() if cell.text]
             blocks = filled
+            if filled and all(cell.text == marks.LEFT_OUT for cell in filled):
+                self.mark(marks.LEFT_OUT)
+                self.end_line()
+                continue
             if not is_frame:
                 blocks = [cell for cell in filled if cell.has_rows]
                 if len(blocks) < len(filled):
@@ -212,8 +216,10 @@ def _merged(runs: list[tuple[Kind, str]]) -> list[tuple[Kind, str]]:
     for kind, group in groupby(runs, key=lambda run: run[0]):
         text = {"mark": " ", "reference": ","}.get(kind, "").join(text for _, text in group)
         if kind == "hidden":
-            is_owed |= bool(text.strip())
-            continue
+            if text.strip():
+                is_owed = True
+                continue
+            kind = "plain"  # a white space is a space
         if is_owed and not text.strip() and not (merged and merged[-1][1][-1].strip()):
             continue
         if is_owed and kind == "plain" and merged and merged[-1][1][-1].strip():
@@ -234,7 +240,7 @@ def _off_the_line(kind: Kind, text: str, before: str) -> tuple[Kind, str]:
     """A superscript follows `^`, so that it cannot join a figure. The raised cents of a price follow a point."""
     word = text.strip()
     follows_digit = before[-1:].isdigit()
-    if re.fullmatch(r"\d\d", word):
+    if re.fullmatch(r"\d\d", word) and (kind == "raised" or text[0].isdigit()):
         if _PRICE.search(before):
             return "raised", f".{text.lstrip()}"
         if re.search(r"(?<![\d.,])\d+(,\d{3})*[.,]$", before) and _PRICE.search(before[:-1]):

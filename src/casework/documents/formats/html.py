@@ -154,8 +154,8 @@ class _Page:
         if node.tag == "br" and not style.gone:
             flow.end_line()
         elif node.tag in ("input", "select", "textarea"):
-            # A page that draws its own boxes and menus hides the real ones, which still hold the state.
-            is_redrawn = node.tag == "select" or node.get("type", "").lower() in ("checkbox", "radio")
+            # A page that draws its own boxes hides the real ones, which still hold the state.
+            is_redrawn = node.get("type", "").lower() in ("checkbox", "radio")
             shown = parent if is_redrawn else style
             for line in _value(node).splitlines():
                 self._start(flow)

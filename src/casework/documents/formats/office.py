@@ -2,7 +2,7 @@
 
 import posixpath
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import IO
 from urllib.parse import unquote
@@ -90,12 +90,16 @@ class Package:
         self._members[target] = Member(posixpath.basename(target), lambda: ole.unwrap(self.content(target)) or b"")
         return ""
 
-    def items(self, text: str) -> Items:
+    def items(self, texts: Iterable[str]) -> Items:
         """The text's pages, and then the pictures and files that it shows: people paste scans into Word."""
-        pages = [page for sheet in text.split("\f") if sheet.strip() for page in paginate(sheet)]
-        yield from pages if pages or self._members else paginate("")
+        has_text = False
+        for sheet in (sheet for text in texts for sheet in text.split("\f") if sheet.strip()):
+            has_text = True
+            yield from paginate(sheet)
+        if not has_text and not self._members:
+            yield from paginate("")
         for member in self._members.values():
-            yield Member(member.name, member.read, inline=member.inline and bool(pages))
+            yield Member(member.name, member.read, inline=member.inline and has_text)
 
 
 def plain(root: Element) -> Element:

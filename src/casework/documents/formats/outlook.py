@@ -1,15 +1,17 @@
 """Outlook's two forms of a message, .msg and winmail.dat. Each is rewritten as the MIME message that it stands for."""
 
 import codecs
+import re
+import struct
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.message import EmailMessage
 from email.utils import format_datetime
 from typing import Any
 
 from compressed_rtf import decompress
 from oxmsg.domain.encodings import encoding_from_codepage
-from oxmsg.properties import Properties
 from oxmsg.storage import Storage
 from tnefparse import TNEF
 from tnefparse.mapi import IMESSAGE_SIG, decode_mapi
@@ -32,6 +34,8 @@ _BYTES_STRING, _STRING, _BINARY, _OBJECT, _INTEGER, _TIME = 0x1E, 0x1F, 0x102, 0
 # Bytes before the properties in each kind of storage.
 _TOP_HEADER, _EMBEDDED_HEADER, _PART_HEADER = 32, 24, 8
 
+_MAILBOX = re.compile(r"[\w.+'=&%/-]+@[\w.-]+")
+
 _Properties = dict[int, Any]
 
 
@@ -51,7 +55,7 @@ def read_tnef(data: bytes) -> Items:
     yield from mail.read(_mime(_from_tnef(parsed)))
     last = parsed.objects[-1]
     declared = int.from_bytes(data[6 + sum(each.length for each in parsed.objects[:-1]) + 5 :][:4], "little")
-    if last.length < declared + 11:
+    if last.length < declared + 9:  # its head and its data; some programs leave off the last checksum
         raise Unreadable(mail.CUT_SHORT)
 
 
@@ -72,9 +76,15 @@ def _from_storage(storage: Storage, header: int) -> _Message:
 
 
 def _stored(storage: Storage, header: int, code_page: int | None) -> _Properties:
-    entries: list[Any] = list(Properties(storage, header))
-    found = {each.pid: each.value for each in entries if each.ptyp == _INTEGER}
-    found |= {each.pid: each.value for each in entries if each.pid in (_SENT, _RECEIVED) and each.ptyp == _TIME}
+    """The library's own reading of properties fails on a code page that it does not know, even an unused one."""
+    listing = storage.properties_stream_bytes[header:]
+    found: _Properties = {}
+    for kind, number, _, content in struct.iter_unpack("<HHIQ", listing[: len(listing) // 16 * 16]):
+        if kind == _INTEGER:
+            found[number] = content & 0xFFFFFFFF
+        elif kind == _TIME and number in (_SENT, _RECEIVED):
+            with suppress(OverflowError):
+                found[number] = datetime(1601, 1, 1, tzinfo=UTC) + timedelta(seconds=content // 10**7)
     for stream in storage.streams:
         if not stream.name.startswith("__substg1.0_") or len(stream.name) != 20:
             continue
@@ -141,7 +151,7 @@ def _line(properties: _Properties, *numbers: int) -> str:
 
 def _person(properties: _Properties, name: int, *addresses: int) -> str:
     # Exchange's own addresses, which have no @, mean nothing outside it.
-    address = next((each for each in (_line(properties, number) for number in addresses) if "@" in each), "")
+    address = next(filter(_MAILBOX.fullmatch, (_line(properties, number) for number in addresses)), "")
     shown = _line(properties, name).replace('"', "").replace("\\", "")
     return address if shown in ("", address) else f'"{shown}" <{address}>'
 

@@ -32,7 +32,7 @@ _OPENED |= {"sp", "sv", "mmath", "moMath", "moMathPara", "mr"}
 _PASSED_OVER = {"nonshppict", "mmathPict"}
 _CHARACTER_WORDS = {"strike", "striked", "v", "deleted", "super", "sub", "up", "dn", "f", "fs", "cf", "cb", "chcbpat"}
 _CHARACTER_WORDS |= {"highlight"}
-_PARAGRAPH_WORDS = {"intbl", "itap", "cbpat", "ls", "ilvl"}
+_PARAGRAPH_WORDS = {"intbl", "itap", "cbpat"}
 _FIELD_WORDS = {"fftype", "ffres", "ffdefres"}
 _NO_RESULT = 25
 

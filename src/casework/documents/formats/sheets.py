@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from xlfmt import format_value
 
 from casework.documents import limits, marks
 from casework.documents.fields import as_text
-from casework.documents.formats import flow
+from casework.documents.formats import flow, symbols
 from casework.documents.formats.flow import TINY_POINTS, Colour, Flow, Look, blends
 from casework.documents.formats.leaves import PAGE_CHARACTERS
 from casework.documents.pages import Unreadable
@@ -32,6 +33,7 @@ class Font(NamedTuple):
     raised: bool = False
     lowered: bool = False
 
+    @lru_cache(maxsize=1024)  # noqa: B019 - a font is a small value
     def on(self, paper: Colour | None) -> Look:
         is_hidden = self.points <= TINY_POINTS or blends(self.ink, paper)
         return Look(self.struck, is_hidden, self.raised, self.lowered, self.name)
@@ -132,9 +134,9 @@ def shown(value: str | float | bool, code: str, look: Look, *, from_1904: bool) 
         text = _formatted(value, code, from_1904)
         if not text.strip() and value:
             return marks.LEFT_OUT
-    if isinstance(value, str) or look.kind != "plain" or look.font.lower().startswith(("wing", "web")):
-        return written([(text, look)])
-    return " ".join(text.split())
+    if look.kind == "plain" and text.isascii() and not symbols.is_symbol_font(look.font):
+        return symbols.with_boxes(" ".join(text.split()))  # most cells, and far quicker
+    return written([(text, look)])
 
 
 def _general(value: str | float) -> str:
@@ -145,6 +147,7 @@ def _general(value: str | float) -> str:
     return str(format_value(value, "General")) if len(text) > _GENERAL_WIDTH and 1e-4 < abs(value) < 1e8 else text
 
 
+@lru_cache(maxsize=65_536)  # dates and prices repeat
 def _formatted(value: str | float, code: str, from_1904: bool) -> str:
     try:
         text = format_value(value, code, date1904=from_1904)

@@ -33,14 +33,7 @@ class _Format(NamedTuple):
 
 
 def read(package: Package, part: str) -> Items:
-    workbook = _Workbook(package, part)
-    texts: list[str] = []
-    try:
-        texts.extend(workbook.texts())
-    except Exception:
-        yield from package.items("\f".join(texts)) if texts else ()
-        raise
-    yield from package.items("\f".join(texts))
+    return package.items(_Workbook(package, part).texts())
 
 
 class _Workbook:
@@ -216,14 +209,16 @@ class _Workbook:
             drawing = self._package.tree(source)
             for anchor in (each for each in drawing.iter() if each.tag.endswith("Anchor")):
                 row, column = number(anchor.findtext("from/row")), number(anchor.findtext("from/col"))
-                for text in self._shapes(source, anchor):
+                for text in self._shapes(source, anchor, sheet):
                     sheet.put(row, column, text)
 
-    def _shapes(self, source: str, parent: Element) -> Iterator[str]:
+    def _shapes(self, source: str, parent: Element, sheet: Sheet) -> Iterator[str]:
         for shape in parent:
             if any(is_true(each.get("hidden")) for each in shape.iterfind("*/cNvPr")):
                 continue
-            if shape.tag == "pic":
+            if shape.tag == "pic" and sheet.hidden:
+                yield marks.unread("picture")  # on a page of its own, nothing would say that it is hidden
+            elif shape.tag == "pic":
                 yield from (self._package.picture(source, each.get("embed")) for each in shape.iter("blip"))
             elif shape.tag == "graphicFrame":
                 yield marks.unread("drawing" if shape.find(".//chart") is None else "chart")
@@ -232,7 +227,7 @@ class _Workbook:
             elif shape.tag == "sp":
                 yield from (sheets.written(map(_drawn_run, each.iterfind("r"))) for each in shape.iter("p"))
             elif shape.tag in ("grpSp", "AlternateContent", "Choice"):
-                yield from self._shapes(source, shape)
+                yield from self._shapes(source, shape, sheet)
 
     def _read_controls(self, part: str, root: Element, sheet: Sheet) -> None:
         for legacy in root.iterfind("legacyDrawing"):
