@@ -93,6 +93,11 @@ async def test_a_struck_amount_is_marked_and_an_underlined_one_is_not(read):
     assert await read(struck, underlined) == ["Refund: [Struck: 620.00] 260.00", "Total due today"]
 
 
+async def test_a_single_struck_digit_is_marked(reader):
+    struck = at(40, 350, "Units:") + at(70, 350, "4") + line(70, 353, 75.6, 353) + at(79, 350, "6")
+    assert await lines_of(reader, drawn(struck)) == ["Units: [Struck: 4] 6"]
+
+
 async def test_raised_cents_do_not_multiply_the_amount(read):
     assert await read(at(40, 350, "Total $48", 20), at(124, 357, "75", 11)) == ["Total $48.75"]
 

@@ -69,12 +69,21 @@ class Ink:
         for box in tick_boxes:
             part(upright, box.box, 3)[:] = 0
         thickest = (0.7 if self.is_drawn else 0.4) * self._size + 2
-        across = [_rule(left, right, top, bottom, thickest) for left, top, right, bottom in blots(self._level)]
+        level = blots(opened(self._level, 2.2 * self._size, 1))  # a shorter run may be part of any drawing
+        level = [box for box in level if not (self.is_drawn and self._is_in_a_drawing(box))]
+        across = [_rule(left, right, top, bottom, thickest) for left, top, right, bottom in level]
         down = [_rule(top, bottom, left, right, thickest) for left, top, right, bottom in blots(upright)]
         return Rules(
             (rule for rule in filter(None, across) if not self._is_of_letters(rule, words)),
             (rule for rule in filter(None, down) if not any(_is_a_stem(rule, word) for word in words)),
         )
+
+    def _is_in_a_drawing(self, rule: Box) -> bool:
+        left, top, right, bottom = rule
+        reach = 0.5 * self._size
+        beside = (left, top - reach, right, top - 1), (left, bottom + 1, right, bottom + reach)
+        strips = [part(self._edges, box) for box in beside]
+        return right - left < 10 * self._size and any(strip.size and strip.mean() > 64 for strip in strips)
 
     def _is_of_letters(self, rule: Rule, words: list[Piece]) -> bool:
         level = [word for word in words if word.top < rule.at < word.bottom]

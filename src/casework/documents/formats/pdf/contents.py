@@ -27,6 +27,8 @@ class Contents:
         self.pictures: list[tuple[Any, Box]] = []
         self.small_shapes: list[Box] = []
         """Squares and circles of the size of a tick box."""
+        self.dashes: list[Box] = []
+        """Short, straight, dark lines, such as one through a single digit."""
         self.level: list[Rule] = []
         self.upright: list[Rule] = []
         self.is_plain = True
@@ -69,6 +71,8 @@ class Contents:
                 self.upright.append(Rule((left + right) / 2, top, bottom))
             return
         self.is_plain = False
+        if short <= _THIN < long < _LONG and _is_plain_line(path):
+            self.dashes.append(box)
         if _TICK_BOX[0] <= short and long <= min(_TICK_BOX[1], 1.25 * short) and _is_an_outline(path):
             self.small_shapes.append(box)
 

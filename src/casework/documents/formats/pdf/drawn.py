@@ -41,11 +41,12 @@ def typed_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
     has_more = _length(seen.words) > _length(words) or (seen.words and contents.pictured >= _MORE_THAN_A_LOGO)
     pieces = _pieces(words, seen)
     left_out = _left_out([piece.moved(place(piece.box)) for piece in typed.hidden], seen, added)
+    dashes = [box for box in map(place, contents.dashes) if box[2] - box[0] > box[3] - box[1]]
     height, width = bare.shape
     return layout.page(
         "ocr" if has_more else "text",
         pieces,
-        Rules([*seen.rules.level, *_strikes(added)], seen.rules.upright),
+        Rules([*seen.rules.level, *_through([*added.struck, *dashes])], seen.rules.upright),
         lambda box: (box[0] / width, box[1] / height, box[2] / width, box[3] / height),
         remarks=[*seen.remarks, *left_out, *added.notes(pieces)],
         turn=typed.turn,
@@ -86,7 +87,7 @@ def scanned_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
     fields = [field.box for field in added.tick_boxes]
     drawn = [box for box in seen.tick_boxes if not any(touches(box.box, field) for field in fields)]
     pieces = _pieces(words, replace(seen, tick_boxes=[*added.tick_boxes, *drawn]))
-    rules = Rules([*seen.rules.level, *_strikes(added)], seen.rules.upright)
+    rules = Rules([*seen.rules.level, *_through(added.struck)], seen.rules.upright)
     remarks = [*seen.remarks, *(_left_out(hidden, seen, added) if pieces else []), *added.notes(pieces)]
     page = layout.page("text" if is_blank else "ocr", pieces, rules, frame.fractions, remarks=remarks, turn=frame.turn)
     return page if is_blank or seen.is_legible else pages.illegible(page, seen)
@@ -151,8 +152,8 @@ def _left_out(hidden: list[Piece], seen: Reading, added: Annotations) -> list[Pi
     return [layout.left_out(word) for word in unexplained]
 
 
-def _strikes(added: Annotations) -> list[Rule]:
-    return [Rule((top + bottom) / 2, left, right) for left, top, right, bottom in added.struck]
+def _through(boxes: list[Box]) -> list[Rule]:
+    return [Rule((top + bottom) / 2, left, right) for left, top, right, bottom in boxes]
 
 
 def _is_foreign(words: list[Piece]) -> bool:
