@@ -13,10 +13,11 @@ from casework.documents.scans.pixels import Grey, Quad, quad_of
 from casework.documents.words import Box
 
 # Lines are looked for in a picture of this many pixels, and in a larger one if they turn out to be small.
-_FIRST_PIXELS = 900_000
+_FIRST_PIXELS = 600_000
 _MOST_PIXELS = 3_200_000
 _LOW_LINE = 18  # pixels
 _SAMPLE = 4  # lines that decide which way is up
+_REVERSIBLE = set(" .,-:/01689HINOSXZbdlnopqsuxz")  # what may be read with confidence upside down
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,12 @@ def _turn(grey: Grey, quads: list[Quad]) -> int:
     sample = lines[len(lines) // 2 :: max(1, len(lines) // (2 * _SAMPLE))][:_SAMPLE]
     weights = {}
     for turn in (90, 270) if is_sideways else (0, 180):
-        read = [Line.at(grey, np.roll(quad, -turn // 90, axis=0)) for quad in sample]
+        read = []
+        for quad in sample:
+            read.append(line := Line.at(grey, np.roll(quad, -turn // 90, axis=0)))
+            if line.confidence > 0.98 and len(set(line.text) - _REVERSIBLE) > 4:
+                return turn
         weights[turn] = sum(line.weight for line in read) * (1.2 if turn == 0 else 1)
-        if all(line.confidence > 0.97 for line in read):
-            return turn
     return max(weights, key=lambda turn: weights[turn])
 
 

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from statistics import median
 
@@ -56,11 +55,12 @@ class Line:
         levels = [character.confidence for character in self.characters if character.text != " "]
         return sum(levels) / len(levels) if levels else 0
 
-    @cached_property
-    def second_reading(self) -> str:
-        """The line read again, a little wider and softer. Where the print is broken, the two readings differ."""
-        softer = cv2.GaussianBlur(self.picture, (0, 0), self.picture.shape[0] / 40)
-        return "".join(character.text for character in recogniser.read(softer, stretch=1.25)).replace(" ", "")
+    def read_again(self, start: float, end: float) -> str:
+        """A stretch of it read a little wider and softer. Where the print is broken, the two readings differ."""
+        height, width = self.picture.shape
+        stretch = self.picture[:, max(round(start * width - height), 0) : round(end * width + height)]
+        softer = cv2.GaussianBlur(stretch, (0, 0), height / 40)
+        return "".join(character.text for character in recogniser.read(softer, stretch=1.15)).replace(" ", "")
 
     @property
     def weight(self) -> float:
@@ -142,7 +142,10 @@ def _is_doubtful(line: Line, word: list[Character]) -> bool:
     confidence = min(character.confidence for character in word if not character.text.isalpha())
     if confidence < _SURE_FIGURE or _LETTER_FOR_DIGIT.search(text):
         return True
-    return confidence < _CERTAIN and not all(figure in line.second_reading for figure in figures)
+    if confidence >= _CERTAIN:
+        return False
+    again = line.read_again(word[0].x, word[-1].x)
+    return not all(figure in again for figure in figures)
 
 
 def _around_boxes(line: Line, tick_boxes: list[Piece]) -> list[Character]:

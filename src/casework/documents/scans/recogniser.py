@@ -64,8 +64,8 @@ def lines_in(grey: Grey, scale: float) -> list[Quad]:
     return [quad.astype(np.float32) for quad in quads]
 
 
-def read(line: Grey, stretch: float = 1) -> list[Character]:
-    """The characters of one upright line, spaces included."""
+def read(line: Grey, stretch: float = 0.9) -> list[Character]:
+    """The characters of one upright line, spaces included. A tenth narrower, it reads as well and faster."""
     width = min(max(round(line.shape[1] * stretch * LINE_HEIGHT / line.shape[0]), _STRIDE), _WIDEST)
     shrinks = line.shape[0] > LINE_HEIGHT
     scaled = cv2.resize(line, (width, LINE_HEIGHT), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

@@ -85,7 +85,10 @@ def _outlines(ink: Grey, least: int, most: int) -> Iterator[Box]:
 
     for width in range(most, least - 1, -1):
         x, y = points[is_inked(points[:, 0, 0], points[:, 0, 1], width, 1), 0].T
-        for height in range(round(1.18 * width), max(least, round(0.82 * width)) - 1, -1):
+        lowest = max(least, round(0.82 * width))
+        has_sides = is_inked(x, y, 1, lowest) & is_inked(x + width - 1, y, 1, lowest)
+        x, y = x[has_sides], y[has_sides]
+        for height in range(round(1.18 * width), lowest - 1, -1) if len(x) else ():
             closed = is_inked(x + width - 1, y, 1, height) & is_inked(x, y + height - 1, width, 1)
             closed &= is_inked(x, y, 1, height)
             for left, top in zip(x[closed].tolist(), y[closed].tolist(), strict=True):
