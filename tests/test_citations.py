@@ -99,3 +99,12 @@ def test_a_receipt_of_another_packet_or_an_earlier_revision_supports_nothing(acc
 
     desk.packets("38")
     assert desk.run()["cases"][1]["steps"]["work"]["summary"] == "Gave up."
+
+
+@pytest.mark.parametrize(
+    ("quote", "is_found"),
+    [("Refund | | 65.00", True), ("Refund 65.00", True), ("Refund | 65.00", False), ("4472 65", False)],
+)
+def test_a_quotation_may_leave_out_a_tables_bars_but_not_move_a_cell(project, accepted, quote, is_found):
+    project.write("packets/37/note.txt", "Ref | Item | Charge | Payment\n4472 | Refund | | 65.00")
+    assert accepted(quoting(quote)) == is_found

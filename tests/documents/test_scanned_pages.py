@@ -76,6 +76,7 @@ async def test_a_scan_pasted_below_typed_text_is_recognised(reader):
     "make",
     [
         pytest.param(lambda: pdf(page(FAX_HEADER, image=scribbles())), id="typed"),
+        pytest.param(lambda: pdf(page(FAX_HEADER, image=scribbles(), share=0.45)), id="pasted"),
         pytest.param(lambda: saved(scribbles([FAX_HEADER])), id="scanned"),
     ],
 )
@@ -153,6 +154,17 @@ async def test_a_full_page_typed_on_patterned_paper_is_text(reader):
     [found] = await reader.read("letter.pdf", pdf(page(*[FAX_HEADER] * 32, image=scribbles())))
     assert found.status == "text"
     assert [line for line in lines(found) if not line.startswith("[Unread: ")] == [FAX_HEADER] * 32
+
+
+async def test_a_letter_on_a_letterhead_is_text_with_the_letterheads_words(reader):
+    paper = scan([""] * 15 + ["Riverside Hospital"])
+    [found] = await reader.read("letter.pdf", pdf(page(*[FAX_HEADER] * 8, image=paper)))
+    assert (found.status, lines(found)) == ("text", [*[FAX_HEADER] * 8, "Riverside Hospital"])
+
+
+async def test_a_long_files_pages_keep_their_order_across_workers(own_reader):
+    pages = await own_reader(workers=3).read("a.pdf", pdf(*(page(f"Sheet {number}") for number in range(60))))
+    assert [p.text for p in pages] == [f"Sheet {number}" for number in range(60)]
 
 
 async def test_letters_drawn_as_shapes_under_a_header_are_recognised(reader):

@@ -69,6 +69,8 @@ INVISIBLE = {
 VISIBLE = {
     "a stamp": (lambda: with_picture(stamp("PAID IN FULL")), "PAID IN FULL"),
     "a logo": (lambda: with_picture(logo()), "[Unread: picture]"),
+    "a faint picture": (lambda: with_picture(logo().point(lambda level: 230 + level // 10)), "[Unread: picture]"),
+    "a plain patch": (lambda: with_picture(Image.new("L", (9, 9), 90)), "[Unread: picture]"),
     "a signature": (
         lambda: drawn(LETTER, b" 60 200 m 90 260 70 150 120 220 c 150 270 140 160 190 215 c S"),
         "[Unread: ",

@@ -65,6 +65,8 @@ def located(quote: str, page: str) -> tuple[int, int] | None:
 
 def _match(quote: str, page: str) -> tuple[str, str] | None:
     """What comes before the passage, and the passage, both as they are compared."""
+    if "|" not in quote:  # one that gives the bars between cells must give them rightly
+        page = page.replace("|", " ")
     wanted, words = "".join(_words(quote)), _words(page)
     if not any(character.isalnum() for character in wanted):
         return None

@@ -1,4 +1,4 @@
-"""Files into pages. One worker parses a file, and then all of them share its scanned pages."""
+"""Files into pages. One worker parses a file, and then all of them share its slow pages."""
 
 import asyncio
 import os
@@ -9,9 +9,6 @@ from casework.documents import limits
 from casework.documents.pages import Page
 from casework.documents.pool import Outcome, Pool
 from casework.values import JsonObject
-
-# A worker opens the file again for each share, and between shares other files get their turn.
-_SCANS_IN_A_SHARE = 8
 
 
 class Reader:
@@ -64,14 +61,17 @@ class Reader:
     async def _recognise(self, name: str, data: bytes, scans: deque[Page]) -> list[Page]:
         pages = []
         while scans:
-            size = max(1, min(_SCANS_IN_A_SHARE, len(scans) // self._workers))
+            size = max(
+                1, len(scans) // (2 * self._workers)
+            )  # smaller towards the end, so that none is left to wait for
             share = sorted((scans.popleft() for _ in range(size)), key=lambda page: page.number)
             outcome = await self._run({"job": "recognise", "name": name, "pages": [p.number for p in share]}, data)
             pages += _pages(outcome)
-            if left := share[len(outcome.replies) :]:
-                reason = self._why(outcome, "This page")
-                pages.append(Page(left[0].number, "unreadable", reason=reason, part=left[0].part))
-                scans.extendleft(reversed(left[1:]))
+            left = share[len(outcome.replies) :]
+            if left and (outcome.end != "done" or not outcome.replies):
+                failed, reason = left.pop(0), self._why(outcome, "This page")
+                pages.append(Page(failed.number, "unreadable", reason=reason, part=failed.part))
+            scans.extendleft(reversed(left))
         return pages
 
     async def _run(self, request: JsonObject, data: bytes) -> Outcome:

@@ -18,6 +18,7 @@ from casework.documents.formats import Placed, reason_for, walk
 from casework.documents.pages import unreadable
 from casework.values import JsonObject
 
+_SHARE_SECONDS = 20  # after which the rest of a share is handed back, so that other files get their turn
 VISION_PIXELS = 1568  # on the long side; providers scale larger images down, or refuse them
 
 
@@ -27,7 +28,7 @@ def serve(request: JsonObject, data: bytes) -> Iterator[tuple[JsonObject, bytes]
         for placed in leaves:
             yield _read(placed, recognise=False)
         return
-    wanted = set(request["pages"])
+    wanted, deadline = set(request["pages"]), time.monotonic() + _SHARE_SECONDS
     for placed in leaves:
         if placed.number not in wanted:
             continue
@@ -36,7 +37,7 @@ def serve(request: JsonObject, data: bytes) -> Iterator[tuple[JsonObject, bytes]
         elif png := _draw(placed, request["turn"]):
             yield {"png": True}, png
         wanted.remove(placed.number)
-        if not wanted:
+        if not wanted or time.monotonic() > deadline:
             return
 
 

@@ -51,9 +51,9 @@ class FoldedText:
 
 
 def phrase_pattern(query: str) -> re.Pattern[str] | None:
-    """Matches the query's words in a `FoldedText`, however they are spaced. None if it has no words."""
+    """Matches the query's words in a `FoldedText`, however they are spaced or set in cells. None if it has no words."""
     words = FoldedText(query).text.split()
-    return re.compile(r"\s+".join(map(re.escape, words)) + _END_OF_LETTER) if words else None
+    return re.compile(r"[\s|]+".join(map(re.escape, words)) + _END_OF_LETTER) if words else None
 
 
 def _decomposed(text: str) -> str:

@@ -16,7 +16,7 @@ class Leaf(Protocol):
     """A page that is not read until asked. It is good only until the format yields its next item."""
 
     def parse(self) -> Page | None:
-        """The page, or None if it takes OCR."""
+        """The page, or None if it is left for the workers to share, as one that takes OCR is."""
 
     def recognise(self) -> Page: ...
 

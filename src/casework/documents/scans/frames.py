@@ -14,7 +14,7 @@ from casework.documents.words import Box
 
 # Lines are looked for in a picture of this many pixels, and in a larger one if they turn out to be small.
 _FIRST_PIXELS = 600_000
-_MOST_PIXELS = 3_200_000
+_MOST_PIXELS = 2_800_000
 _LOW_LINE = 18  # pixels
 _SAMPLE = 4  # lines that decide which way is up
 _REVERSIBLE = set(" .,-:/01689HINOSXZbdlnopqsuxz")  # what may be read with confidence upside down

@@ -45,10 +45,9 @@ class Ink:
         if is_drawn:
             self._straight = cv2.bitwise_or(self._level, self._upright)
         else:
-            long = opened(self._edges | self._level, 10 * size, 1) | cv2.subtract(
-                opened(self._edges, 1, 4 * size), bars
-            )
-            self._straight = cv2.dilate(long | self._upright, kernel(reach + 4, reach + 4))
+            wide = opened(self._edges | self._level, 10 * size, 1)
+            tall = cv2.subtract(opened(self._edges, 1, 4 * size), bars)
+            self._straight = cv2.dilate(wide | tall | self._upright, kernel(reach + 4, reach + 4))
 
     def _strokes(self, grey: Grey) -> tuple[Grey, Grey]:
         """Dark lines that are longer than a letter, level and upright, and the long edges of solid bands."""
@@ -92,6 +91,11 @@ class Ink:
             return False
         runs_on = max(min(word.left for word in on) - rule.start, rule.end - max(word.right for word in on))
         return runs_on < self._size and not _is_unbroken(self.grey, rule, max(word.height for word in on))
+
+    @property
+    def density(self) -> float:
+        """The share of the picture that is ink, rules aside."""
+        return cv2.countNonZero(self._without(())) / self.grey.size
 
     def share_within(self, boxes: Iterable[Box]) -> float:
         """How much of the ink, rules aside, these boxes account for."""
@@ -142,7 +146,7 @@ class Ink:
         pixels = part(self.grey, box)
         marked = above(cv2.absdiff(pixels, np.full_like(pixels, np.percentile(pixels, 90))), _CONTRAST)
         inked, solid = (cv2.countNonZero(mask) for mask in (marked, opened(marked, 0.3 * self._size, 0.3 * self._size)))
-        is_thin = inked < 0.25 * marked.size and solid < 0.1 * inked
+        is_thin = 0 < inked < 0.25 * marked.size and solid < 0.1 * inked
         what = "handwriting" if is_thin and box[3] - box[1] < 8 * self._size else "picture"
         return Piece(marks.unread(what), *box, is_mark=True)
 

@@ -84,7 +84,8 @@ def words_in(grey: Grey, quads: list[Quad], tick_boxes: list[Piece], least: floa
 
 def _is_repeated(scrap: Piece, words: list[Piece]) -> bool:
     """Whether it is the end of a word on another line, read again where the two lines' outlines overlap."""
-    others = (word for word in words if word.style != scrap.style and len(word.text) > len(scrap.text))
+    level = (word for word in words if word.top < scrap.bottom and scrap.top < word.bottom)
+    others = (word for word in level if word.style != scrap.style and len(word.text) > len(scrap.text))
     return any(scrap.is_within(grown(word.box, 0.1 * word.height)) for word in others)
 
 

@@ -69,20 +69,32 @@ def of_scan(frame: frames.Frame, shown: Grey | None = None) -> Reading:
 
 
 def of_drawing(grey: Grey, boxes: list[Piece], pictures: list[Box], size: float) -> Reading:
-    """What is on a typed page beside its typed words and these tick boxes: stamps, logos, signatures and rules."""
+    """What is on a typed page beside its typed words and these tick boxes: stamps, logos, signatures and rules.
+
+    Each of the pictures is read or marked, however faint or plain it is.
+    """
     ink = Ink(grey, size, is_drawn=True)
-    regions = ticks.without_their_strokes(ink.grey, ink.leftovers(box.box for box in boxes), boxes, is_drawn=True)
-    clean = _erased(grey, boxes) if regions else grey
-    words = []
-    regions = _merged([_whole(region, pictures, size) for region in regions])
-    for left, top, right, bottom in regions if len(regions) <= _REGIONS else [around(regions)]:
-        picture = part(clean, (left, top, right, bottom))
-        x, y = max(round(left), 0), max(round(top), 0)
+    pictures = [box for box in pictures if _shows(grey, box, size) and not any(touches(box, b.box) for b in boxes)]
+    leftovers = _leftovers(ink, [], boxes)
+    regions = _merged([_whole(region, pictures, size) for region in [*leftovers, *pictures]])
+    if len(regions) > _REGIONS:
+        regions = [around(regions)]
+    clean, words = _erased(grey, boxes) if regions else grey, []
+    for region in regions:
+        picture, x, y = part(clean, region), max(round(region[0]), 0), max(round(region[1]), 0)
         for word in _words_of(picture.tobytes(), picture.shape):
-            words.append(
-                replace(word, left=word.left + x, top=word.top + y, right=word.right + x, bottom=word.bottom + y)
-            )
-    return _completed(ink, words, boxes, size)
+            words.append(word.moved((word.left + x, word.top + y, word.right + x, word.bottom + y)))
+    seen = _completed(ink, words, boxes, size)
+    missed = [box for box in pictures if not any(touches(box, piece.box) for piece in [*words, *seen.unread])]
+    return replace(
+        seen, unread=[*seen.unread, *(Piece(marks.unread("picture"), *box, is_mark=True) for box in _merged(missed))]
+    )
+
+
+def _shows(grey: Grey, picture: Box, size: float) -> bool:
+    """Whether a picture is more than a rule or a patch of the paper's own shade."""
+    within, about = part(grey, picture), part(grey, picture, size / 2)
+    return min(within.shape) > size / 2 and int(about.max()) - int(about.min()) > 12
 
 
 def _whole(region: Box, pictures: list[Box], size: float) -> Box:
@@ -92,7 +104,7 @@ def _whole(region: Box, pictures: list[Box], size: float) -> Box:
     return next((grown(picture, size) for picture in pictures if touches(picture, region)), wider)
 
 
-@lru_cache(maxsize=4)  # a letterhead comes again on every page
+@lru_cache(maxsize=_REGIONS)  # a letterhead comes again on every page
 def _words_of(pixels: bytes, shape: tuple[int, ...]) -> list[Piece]:
     grey = np.frombuffer(pixels, np.uint8).reshape(shape)
     quads: list[Quad] = frames.find_lines(grey, most_scale=1)
@@ -102,10 +114,13 @@ def _words_of(pixels: bytes, shape: tuple[int, ...]) -> list[Piece]:
     return words if has_words else []
 
 
+def _leftovers(ink: Ink, words: list[Piece], boxes: list[Piece]) -> list[Box]:
+    found = ink.leftovers(piece.box for piece in [*words, *boxes])
+    return ticks.without_their_strokes(ink.grey, found, boxes, is_drawn=ink.is_drawn)
+
+
 def _completed(ink: Ink, words: list[Piece], boxes: list[Piece], size: float) -> Reading:
-    leftovers = ticks.without_their_strokes(
-        ink.grey, ink.leftovers(piece.box for piece in [*words, *boxes]), boxes, is_drawn=ink.is_drawn
-    )
+    leftovers = _leftovers(ink, words, boxes)
     coverage = ink.share_within(piece.box for piece in [*words, *boxes] if not piece.doubtful)
     unread = [ink.unread(grown(box, -size)) for box in _merged([grown(box, size) for box in leftovers])]
     return Reading(words, boxes, unread, ink.rules(words, boxes), coverage, size)

@@ -38,6 +38,7 @@ def _network(name: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the pool of workers fills the cores
     options.enable_mem_pattern = False  # no two inputs have one shape
+    options.enable_cpu_mem_arena = name != "det"  # it would keep what the largest picture needed
     model = files("rapidocr") / "models" / f"PP-OCRv6_{name}_small.onnx"
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 

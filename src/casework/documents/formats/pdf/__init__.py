@@ -1,7 +1,8 @@
 """PDFs, page by page, and then the files that they carry."""
 
 from contextlib import closing
-from functools import partial
+from functools import lru_cache, partial
+from hashlib import sha256
 
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
@@ -27,7 +28,7 @@ def read(data: bytes) -> Items:
         document.init_forms()
         if len(document) > limits.PAGES:
             raise Unreadable(f"The file has {len(document):,} pages, over the limit of {limits.PAGES:,}. Split it.")
-        fonts = FontCheck(has_maps=_may_hold(data, b"/ToUnicode"))
+        fonts = _fonts_of(sha256(data).digest(), has_maps=_may_hold(data, b"/ToUnicode"))
         for index in range(len(document)):
             with closing(PdfLeaf(document, index, fonts)) as leaf:
                 yield leaf
@@ -36,6 +37,11 @@ def read(data: bytes) -> Items:
             yield Member(attachment.get_name(), partial(annotations.content_of, attachment))
     if _may_hold(data, b"/FileAttachment"):
         yield from annotations.clipped_files(data)
+
+
+@lru_cache(maxsize=4)  # a long file is opened again for each share of its pages
+def _fonts_of(digest: bytes, *, has_maps: bool) -> FontCheck:
+    return FontCheck(has_maps=has_maps)
 
 
 def _may_hold(data: bytes, name: bytes) -> bool:

@@ -13,12 +13,23 @@ from casework.documents.formats.pdf.typed import Typed
 from casework.documents.layout.pieces import Piece, Rule, Rules
 from casework.documents.pages import Page, written
 from casework.documents.scans import frames, ink, pages, reading, recogniser, squares, ticks
+from casework.documents.scans.ink import Ink
 from casework.documents.scans.pixels import Grey, grown, part, touches
 from casework.documents.scans.reading import Reading
 from casework.documents.words import Box
 
 _A_HEADER = 200  # characters: no more than a fax header or a stamp
-_MORE_THAN_A_LOGO = 0.12  # of the page
+_A_STAMP = 10  # words
+# Shares of the page.
+_MORE_THAN_A_LOGO = 0.12
+_SPARSE = 0.015
+
+
+def is_on_stationery(typed: Typed) -> bool:
+    """Whether the picture behind the words is nearly empty, as a letterhead is, and so is no scan."""
+    if typed.bare is None or sum(len(fragment.piece.text) for fragment in typed.fragments) < _A_HEADER:
+        return False
+    return Ink(typed.bare, typed.size * typed.scale, is_drawn=True).density < _SPARSE
 
 
 def typed_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
@@ -37,13 +48,15 @@ def typed_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
     outlines = [box for box in map(place, contents.small_shapes) if _is_seen(bare, box)]
     outlines += squares.in_picture(bare, typed.size * scale, [*outlines, *(box.box for box in added.tick_boxes)])
     boxes = _tick_boxes(typed, outlines, shapes, words, added)
-    seen = reading.of_drawing(bare, boxes, [place(box) for _, box in contents.pictures], typed.size * scale)
-    has_more = _length(seen.words) > _length(words) or (seen.words and contents.pictured >= _MORE_THAN_A_LOGO)
+    pictures = [place(box) for _, box in contents.pictures]
+    apart = [box for box in pictures if not any(word.is_within(box) for word in words)]
+    seen = reading.of_drawing(bare, boxes, apart, typed.size * scale)
+    has_more = _length(seen.words) > _length(words) or len(seen.words) > _A_STAMP
     pieces = _pieces(words, seen)
     left_out = _left_out([piece.moved(place(piece.box)) for piece in typed.hidden], seen, added)
     dashes = [box for box in map(place, contents.dashes) if box[2] - box[0] > box[3] - box[1]]
     height, width = bare.shape
-    return layout.page(
+    page = layout.page(
         "ocr" if has_more else "text",
         pieces,
         Rules([*seen.rules.level, *_through([*added.struck, *dashes])], seen.rules.upright),
@@ -51,6 +64,9 @@ def typed_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
         remarks=[*seen.remarks, *left_out, *added.notes(pieces)],
         turn=typed.turn,
     )
+    unread = _area([mark.box for mark in seen.unread]) / bare.size
+    is_only_a_header = _length(words) <= _A_HEADER and unread >= _MORE_THAN_A_LOGO and not seen.is_legible
+    return pages.illegible(page, seen) if is_only_a_header else page
 
 
 def scanned_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
@@ -65,7 +81,7 @@ def scanned_page(typed: Typed, contents: Contents, added: Annotations) -> Page:
     frame = frames.frame_of(bare)
     seen = reading.of_scan(frame, frame.like(sheet.drawn(scale)) if typed.fragments else None)
     typed_words = replace(typed, turn=0).words()
-    if not seen.has_words and (_length(typed_words) > _A_HEADER and _fills(typed_words, sheet.height)):
+    if not seen.is_legible and _length(typed_words) > _A_HEADER and _fills(typed_words, sheet.height):
         return typed_page(typed, contents, added)  # the picture is only the paper
 
     def place(box: Box) -> Box:
@@ -101,9 +117,13 @@ def _length(words: list[Piece]) -> int:
     return sum(len(word.text) + 1 for word in words)
 
 
+def _area(boxes: list[Box]) -> float:
+    return sum((right - left) * (bottom - top) for left, top, right, bottom in boxes)
+
+
 def _fills(words: list[Piece], height: float) -> bool:
-    """Whether lines of them take up half of the page's height."""
-    return len({word.top * 50 // max(height, 1) for word in words}) >= 25
+    """Whether they stand in most of the page's height, and not just in a notice at its head or foot."""
+    return len({word.top * 10 // max(height, 1) for word in words}) >= 5
 
 
 def _is_seen(grey: Grey, box: Box) -> bool:

@@ -20,6 +20,8 @@ from casework.documents.pages import Page, written
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+_FIRST_PAGES = 16  # the rest of a long file are shared among the workers
+
 # Shares of the page that pictures cover.
 _SLOW = 0.12
 _MOST = 0.5
@@ -35,19 +37,20 @@ class PdfLeaf:
             self._sheet.page.close()
 
     def parse(self) -> Page | None:
-        if not raw.FPDFPage_CountObjects(self._sheet.page) and self._added == Annotations():
-            return written("")
-        if self._contents.pictured >= _SLOW or not self._contents.texts:
+        if self._index >= _FIRST_PAGES:
             return None
-        return self.recognise() if self._typed.fragments else None
+        is_slow = self._contents.pictured >= _SLOW or not (self._is_empty or self._typed.fragments)
+        return None if is_slow else self.recognise()
 
     def recognise(self) -> Page:
+        if self._is_empty:
+            return written("")
         typed, contents = self._typed, self._contents
         if typed.is_all and not typed.turn and self._added == Annotations():
             return self._plain()
         from casework.documents.formats.pdf import drawn
 
-        is_a_scan = contents.pictured >= _MOST or not typed.fragments
+        is_a_scan = not typed.fragments or (contents.pictured >= _MOST and not drawn.is_on_stationery(typed))
         return (drawn.scanned_page if is_a_scan else drawn.typed_page)(typed, contents, self._added)
 
     def picture(self, pixels: int) -> "Image":
@@ -65,6 +68,10 @@ class PdfLeaf:
             lambda box: (box[0] / width, box[1] / height, box[2] / width, box[3] / height),
             remarks=map(layout.left_out, self._typed.hidden),
         )
+
+    @property
+    def _is_empty(self) -> bool:
+        return not raw.FPDFPage_CountObjects(self._sheet.page) and self._added == Annotations()
 
     @cached_property
     def _sheet(self) -> Sheet:

@@ -16,7 +16,7 @@ from casework.documents.words import Box
 if TYPE_CHECKING:
     from casework.documents.scans.pixels import Grey
 
-_TINY = 1 / 400  # of the page's long side: 2 points on a letter page
+_TINY = 2  # points, on a page of at least a letter's size
 _PIXELS = 1_600, 4_000  # the least and the most on the long side of a picture in which a page is examined
 _TEXT_PIXELS = 20  # the height of its text in that picture
 
@@ -56,7 +56,7 @@ class Typed:
 def typed_on(sheet: Sheet, contents: Contents, fonts: FontCheck) -> Typed:
     fragments = layer.fragments(sheet)
     size = median([fragment.run.size for fragment in fragments]) if fragments else 10
-    least = _TINY * max(sheet.width, sheet.height)
+    least = _TINY * min(max(sheet.width, sheet.height) / 792, 1)
     hidden = {fragment for fragment in fragments if fragment.run.size < least}
     is_plain = contents.is_plain and all(not f.shape and sheet.holds(f.piece.box) for f in fragments)
     bare = None
