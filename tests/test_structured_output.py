@@ -23,6 +23,7 @@ OUTPUT = {
     "$defs": {"line": {"type": "object", "properties": {"code": {"type": "string"}, "n": {"const": 1}}}},
 }
 GOOD = json.dumps({"output": {"total": 12.5}, "summary": "Read."})
+CHECKED = {"draft": ["numbers-in-evidence"]}
 
 WHERE = {
     "openai:gpt-5": lambda body: body["text"]["format"],
@@ -76,7 +77,7 @@ def test_each_provider_is_asked_in_its_own_way_and_a_wrong_reply_is_handed_back(
     if extra := {"google": "google.genai", "bedrock": "boto3"}.get(model.partition(":")[0]):
         pytest.importorskip(extra, reason="the provider's extra is not installed")
 
-    answer, server = ask(in_turn(GOOD.replace("12.5", "-1"), GOOD), model)
+    answer, server = ask(in_turn(GOOD.replace("12.5", "-1"), GOOD), model, checks=CHECKED)
 
     assert (answer["answer"], answer["output"]) == ("Read.", {"total": 12.5})
     first, second = server.requests
@@ -95,7 +96,7 @@ def test_each_provider_is_asked_in_its_own_way_and_a_wrong_reply_is_handed_back(
 
 def test_in_strict_mode_a_field_that_is_left_out_comes_as_null(ask):
     output = {"total": 1, "kind": None, "lines": [{"code": None, "n": 1}]}
-    reply = {"output": output, "summary": "Read.", "unresolved": None, "established": None}
+    reply = {"output": output, "summary": "Read.", "unresolved": None}
 
     answer, server = ask(lambda request: json.dumps(reply), "openai:gpt-5")
 
@@ -154,11 +155,17 @@ def test_a_reply_that_was_cut_off_is_never_released_though_it_parses(ask, reply)
     assert "cut off" in server.requests[1].messages[-1].text
 
 
+def test_a_step_with_no_check_and_no_tool_is_asked_for_no_quotation(ask):
+    _, server = ask(lambda request: GOOD)
+
+    assert list(WHERE[LOCAL](server.received[0].body)["schema"]["properties"]) == ["output", "summary", "unresolved"]
+
+
 def test_a_model_that_cannot_quote_is_in_the_end_asked_for_no_quotation(ask):
     source = {"file": "input/bill.txt", "page": 1, "quote": "Sum: 12.50"}
     misquoted = json.dumps(json.loads(GOOD) | {"established": [{"statement": "So.", "sources": [source]}]})
 
-    answer, server = ask(lambda request: misquoted if '"established"' in request.instructions else GOOD)
+    answer, server = ask(lambda request: misquoted if '"established"' in request.instructions else GOOD, checks=CHECKED)
 
     assert (answer["output"], len(server.requests)) == ({"total": 12.5}, 3)
 

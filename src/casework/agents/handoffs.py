@@ -81,7 +81,9 @@ def form_due(
     handed_back = sum(call.call.name == NAME for turn in turns for call in turn.calls)
     if handed_back >= TRIES_WITH_SOURCES:
         return form(output, sources=False)
-    # A small model fills in every field that it is shown, which doubles its reply. A check may need the sources.
+    # A small model fills in every field that it is shown, and can go on quoting until its deadline, again and again.
+    if not (checked or tools):
+        return form(output, sources=False)
     return form(output, note="" if checked else "Leave out `established` unless you were asked for sources.")
 
 
