@@ -62,7 +62,7 @@ def test_an_uploaded_name_stays_inside_the_upload(idle, scratch, name):
     response = upload(idle.http("reviewer"), (name, "text"))
 
     assert response.status_code == 400
-    assert list(scratch.glob("casework-request-*")) == list(scratch.rglob("escaped.txt")) == []
+    assert list(scratch.iterdir()) == []
     assert idle.call(views.list_runs) == []
 
 
@@ -77,7 +77,6 @@ def test_a_manifest_reaches_no_file_outside_its_upload(desk, scratch):
         cases = http.get(f"/api/v1/runs/{settled(http, run)}/cases").json()
         assert [case["status"] for case in cases] == ["paused", "failed", "failed"]
         assert all("leads out of the input's folder" in case["error"] for case in cases[1:])
-        assert list(scratch.glob("casework-request-*")) == []
 
 
 def test_an_upload_that_is_too_large_or_cut_short_starts_nothing(idle, scratch):
@@ -90,7 +89,7 @@ def test_an_upload_that_is_too_large_or_cut_short_starts_nothing(idle, scratch):
 
     assert [response.status_code for response in (declared, chunked, cut)] == [413, 413, 422]
     assert "CASEWORK_MAX_UPLOAD_MB" in chunked.json()["error"]
-    assert list(scratch.glob("casework-request-*")) == idle.call(views.list_runs) == []
+    assert list(scratch.iterdir()) == idle.call(views.list_runs) == []
 
 
 def test_errors_have_their_status_and_name_no_folder_of_the_server(idle):

@@ -72,7 +72,7 @@ class Connection:
 
     def download(self, method: str, path: str, arguments: JsonObject, uploads: Uploads, to: Path) -> Json:
         """The file is replaced whole, or is left as it was."""
-        import tempfile
+        from casework.documents.saving import saved_as
 
         arguments, headers = arguments | {"to": to.name[-60:]}, {"Accept": wire.RESULT_AND_FILE}
         with self._send(method, path, arguments, uploads, headers) as response:
@@ -82,12 +82,9 @@ class Connection:
             line, _, rest = first.partition(b"\n")
             result = self._json(response, line)
             try:
-                with tempfile.TemporaryDirectory(dir=to.parent, prefix=".download-") as folder:
-                    with (draft := Path(folder, "file")).open("wb") as file:
-                        file.write(rest)
-                        file.writelines(chunks)
-                    draft.chmod(0o600)
-                    draft.replace(to)
+                with saved_as(to) as file:
+                    file.write(rest)
+                    file.writelines(chunks)
             except OSError as error:
                 raise CaseworkError(f"{to} could not be written: {error.strerror}. Nothing was changed.") from None
         return result | {"file": str(to)} if isinstance(result, dict) and "file" in result else result

@@ -1,10 +1,8 @@
-"""A request's files, in a folder that lasts as long as it does. Only plain files and folders are ever made there."""
+"""A request's files, in a spooled folder that lasts as long as it does."""
 
 import asyncio
 import errno
 import hashlib
-import shutil
-import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -18,7 +16,7 @@ from starlette.responses import Response, StreamingResponse
 
 from casework.api.signatures import Upload
 from casework.api.wire import ARGUMENTS, MAX_BODY, Invalid, TooLarge
-from casework.documents import limits, names
+from casework.documents import limits, names, spool
 from casework.errors import CaseworkError, InputError, StoreError, unknown
 
 MAX_FILES = 500_000
@@ -27,14 +25,13 @@ MAX_FILES = 500_000
 @asynccontextmanager
 async def receiving(expected: Mapping[str, Upload]) -> AsyncIterator["Received"]:
     """An error that leaves the block names a file as its sender did."""
-    received = Received(Path(tempfile.mkdtemp(prefix="casework-request-")).resolve(), expected)
-    try:
-        yield received
-    except CaseworkError as error:
-        error.args = (received.without_folders(str(error)),)
-        raise
-    finally:
-        await asyncio.shield(asyncio.to_thread(shutil.rmtree, received.folder, ignore_errors=True))
+    with spool.folder() as folder:
+        received = Received(folder, expected)
+        try:
+            yield received
+        except CaseworkError as error:
+            error.args = (received.without_folders(str(error)),)
+            raise
 
 
 def download(path: Path, media_type: str = "application/octet-stream", first: bytes = b"") -> Response:
@@ -53,7 +50,7 @@ def download(path: Path, media_type: str = "application/octet-stream", first: by
 
 
 class Received:
-    """Starlette's own form keeps every file open, and a batch has more files than a process may open."""
+    """Starlette's own form spools in clear and keeps every file open, and a batch has too many for that."""
 
     def __init__(self, folder: Path, expected: Mapping[str, Upload]) -> None:
         self.folder, self._expected = folder, expected

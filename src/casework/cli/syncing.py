@@ -1,7 +1,5 @@
 """`push` and `pull`"""
 
-import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,12 +33,14 @@ def push(
         raise UsageError("With no server, `push` publishes at once. Give --server, or leave out --submit.")
 
     async def as_drafts() -> JsonObject:
+        from casework.documents import spool
+
         files = folder.pick(invocation.folder)
         async with invocation.place() as place:
             checkout = await _checkout(invocation, place, contents=False)
             plan = checkout.plan(files, force=force, submit=submit)
-            with tempfile.TemporaryDirectory(prefix="casework-") as temporary:
-                (upload := Path(temporary, "changes.json")).write_text(plan.push.model_dump_json(), encoding="utf-8")
+            with spool.folder() as temporary:
+                (upload := temporary / "changes.json").write_text(plan.push.model_dump_json(), encoding="utf-8")
                 drafts = await invocation.call(place, syncing.upload, upload)
         checkout.remember()
         return {"drafts": drafts, "behind": plan.behind}
@@ -83,11 +83,12 @@ def pull(
 
 
 async def _checkout(invocation: Invocation, place: Place, *, contents: bool) -> "Checkout":
+    from casework.documents import spool
     from casework.service.authoring import syncing
     from casework.service.authoring.checkout import Checkout, Remote
 
-    with tempfile.TemporaryDirectory(prefix="casework-") as temporary:
-        await invocation.call(place, syncing.download, to=(file := Path(temporary, "project.json")), contents=contents)
+    with spool.folder() as temporary:
+        await invocation.call(place, syncing.download, to=(file := temporary / "project.json"), contents=contents)
         try:
             return Checkout(invocation.folder, Remote.model_validate_json(file.read_bytes()))
         except ValueError:

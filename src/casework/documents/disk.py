@@ -1,4 +1,4 @@
-"""Files on disk, never outside the input's folder."""
+"""Files on disk or in a spooled folder, never outside the input's folder."""
 
 import os
 import stat
@@ -8,12 +8,27 @@ from pathlib import Path
 
 from casework.documents import limits, names
 from casework.documents.cases import InputFile, Refused
+from casework.documents.spool import SpooledPath
 from casework.errors import InputError
+
+
+def is_folder(path: Path) -> bool:
+    """`Path.is_dir` raises where permission is lacking, and `os.path.isdir` does not see a spooled folder."""
+    return path.is_dir() if isinstance(path, SpooledPath) else os.path.isdir(path)  # noqa: PTH112
+
+
+def is_there(path: Path) -> bool:
+    """A broken link is there too."""
+    return path.exists() if isinstance(path, SpooledPath) else os.path.lexists(path)
+
+
+def _real(path: Path) -> Path:
+    return path.resolve() if isinstance(path, SpooledPath) else Path(os.path.realpath(path))
 
 
 class Root:
     def __init__(self, folder: Path) -> None:
-        self.folder = Path(os.path.realpath(folder))
+        self.folder = _real(folder)
 
     def files(self, path: Path, name: str, depth: int = 0) -> Iterator[InputFile | Refused]:
         """The file at `path`, called `name`, or all those in the folder at `path`, with `name` as their prefix."""
@@ -41,8 +56,11 @@ class Root:
 
     def read(self, path: Path) -> bytes:
         # Located and checked again, since the file may have changed after it was listed.
-        real, _ = self._locate(path)
+        real, status = self._locate(path)
         try:
+            if isinstance(real, SpooledPath):
+                self._check(path, status)
+                return real.read_bytes()
             with os.fdopen(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                 self._check(path, os.fstat(file.fileno()))
                 return file.read()
@@ -50,7 +68,7 @@ class Root:
             raise self._refuse(path, f"{error.strerror}.") from None
 
     def _locate(self, path: Path) -> tuple[Path, os.stat_result]:
-        real = Path(os.path.realpath(path))
+        real = _real(path)
         if not real.is_relative_to(self.folder):
             raise self._refuse(path, "it leads out of the input's folder. Copy the file into that folder.")
         try:

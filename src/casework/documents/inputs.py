@@ -1,6 +1,5 @@
 """A batch's input, in whichever form it comes, as cases."""
 
-import os
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from threading import Lock
 
-from casework.documents import limits, manifests, names, zips
+from casework.documents import disk, limits, manifests, names, zips
 from casework.documents.cases import InputCase, InputFile, Refused, gather
 from casework.documents.disk import Root
 from casework.documents.fields import Field
@@ -96,13 +95,13 @@ def _cases(path: Path, entries: Iterable[_Entry], fields: Mapping[str, Field]) -
 def _folder(path: Path) -> Iterator[_Entry]:
     root = Root(path)
     for child in root.children(root.folder):
-        is_folder = os.path.isdir(child)  # noqa: PTH112 (Path.is_dir raises where permission is lacking)
+        is_folder = disk.is_folder(child)
         yield _Entry(child.name, is_folder, root.files(child, "" if is_folder else names.printable(child.name)))
 
 
 def _open_zip(path: Path, stack: ExitStack) -> zipfile.ZipFile | None:
     try:
-        archive = stack.enter_context(zipfile.ZipFile(path))
+        archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(path.open("rb"))))
     except zips.ERRORS as error:
         if path.suffix.lower() != ".zip":
             return None

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from casework.documents import limits, names, tables
+from casework.documents import disk, limits, names, tables
 from casework.documents.cases import InputCase, InputFile, Refused, gather
 from casework.documents.disk import Root
 from casework.documents.fields import FORMATS, BadCell, Field, as_text, convert
@@ -124,7 +124,7 @@ def _paths(root: Root, cell: object) -> dict[Path, str]:
 def _files(root: Root, cell: object) -> Iterator[InputFile | Refused]:
     paths = _paths(root, cell)
     # Names start below the folder that the files share, as they do when that folder is the case.
-    folders = [path if os.path.isdir(path) else path.parent for path in paths]  # noqa: PTH112 (never raises)
+    folders = [path if disk.is_folder(path) else path.parent for path in paths]
     shared = Path(os.path.commonpath(folders)) if folders else root.folder
     for path, item in paths.items():
         if re.match(r"[A-Za-z]:/|[a-z]+://", item):
@@ -137,4 +137,4 @@ def _on_disk(path: Path) -> Path:
     """The path in the Unicode form that the disk has: macOS and a keyboard compose accents differently."""
     tidy = os.path.normpath(path)
     forms = (tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy))
-    return Path(next(filter(os.path.lexists, forms), tidy))
+    return next(filter(disk.is_there, map(type(path), forms)), type(path)(tidy))

@@ -1,17 +1,16 @@
 """Delegating to a local agent or workflow, which is a child run."""
 
 import asyncio
-import tempfile
 import time
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import sqlalchemy as sa
 
 from casework.agents.leg import Leg
 from casework.definitions import setup
 from casework.definitions.toolset import AgentDefinition
+from casework.documents import spool
 from casework.errors import ToolError, UsageError
 from casework.governance.policy import Actor
 from casework.orchestration import children, intake, summaries
@@ -88,9 +87,9 @@ class ChildRuns:
         named = children.named_paths(args)
         if len(named) == 1:  # a manifest names its files, so the rest of the input is laid out beside it
             files = {path: await self.workspace.content(path) for path in self.workspace.stored if is_input(path)}
-        with tempfile.TemporaryDirectory(prefix="casework-") as folder:
-            await asyncio.to_thread(_lay_out, files, Path(folder))
-            source = Path(folder, named[0] if len(named) == 1 else "input") if named else None
+        with spool.folder() as folder:
+            await asyncio.to_thread(spool.fill, folder, files)
+            source = folder / (named[0] if len(named) == 1 else "input") if named else None
             return await intake.stage_workflow(new, release, opened, source)
 
     def _result(self, connection: sa.Connection, run: str) -> JsonObject:
@@ -105,9 +104,3 @@ class ChildRuns:
         cases = sa.and_(streams.c.parent == run, streams.c.kind == "case")
         counts = summaries.tally(connection, store, row.organization, cases)
         return result | ({"cases": counts} if counts else {})
-
-
-def _lay_out(files: dict[str, bytes], folder: Path) -> None:
-    for name, data in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(data)

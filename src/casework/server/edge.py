@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.formparsers import MultiPartParser
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -16,6 +17,9 @@ from casework.documents.limits import megabytes
 from casework.errors import CaseworkError
 from casework.server import auth, problems
 from casework.service.deployment import Deployment
+
+# A form that takes no files can still be sent one, and Starlette would write a large one to disk in clear.
+MultiPartParser.spool_max_size = MAX_BODY
 
 
 @dataclass

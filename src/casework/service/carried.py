@@ -3,13 +3,11 @@
 import asyncio
 import base64
 import os
-import shutil
-import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from casework.documents import limits, names
+from casework.documents import limits, names, spool
 from casework.errors import InputError
 
 Attachment = tuple[str, bytes]
@@ -25,20 +23,18 @@ def from_base64(name: str, content: str) -> Attachment:
 
 @asynccontextmanager
 async def on_disk(files: Sequence[Attachment]) -> AsyncIterator[Path | None]:
-    """A private folder that holds the files until the run has taken them in."""
+    """A spooled folder that holds the files until the run has taken them in."""
     if not files:
         yield None
         return
     if len(files) > limits.CASE_FILES:
         raise InputError(f"A call carries at most {limits.CASE_FILES:,} files. Send a zip.")
-    private = Path(tempfile.mkdtemp(prefix="casework-")).resolve()
-    try:
-        await asyncio.to_thread(_write, private / "files", files)
-        yield private / "files"
-    except InputError as error:
-        raise InputError(str(error).replace(f"{private}{os.sep}", "")) from None
-    finally:
-        await asyncio.shield(asyncio.to_thread(shutil.rmtree, private, ignore_errors=True))
+    with spool.folder() as private:
+        try:
+            await asyncio.to_thread(_write, private / "files", files)
+            yield private / "files"
+        except InputError as error:
+            raise InputError(str(error).replace(f"{private}{os.sep}", "")) from None
 
 
 def _write(folder: Path, files: Sequence[Attachment]) -> None:

@@ -1,8 +1,6 @@
 """Bundles and the catalogue, and how the automations and channels stand. Every change shows its plan first."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form
@@ -12,6 +10,7 @@ from starlette.responses import Response
 from casework.api.receiving import download
 from casework.console.rendering import url
 from casework.console.visits import TAKES_FILES, Text, Visit
+from casework.documents import spool
 from casework.errors import UsageError
 from casework.service.access import MAX_PAGE
 from casework.service.automation import automations
@@ -33,8 +32,8 @@ async def show(visit: Visit, tab: Literal["installed", "catalogue", "automations
 
 @router.get("/bundles/export")
 async def export(visit: Visit) -> Response:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "bundle")
+    with spool.folder() as folder:
+        file = folder / "bundle"
         report = await visit.call(bundles.export, file)
         return download(file.rename(file.with_name(f"{report['name']}.bundle")))
 

@@ -1,7 +1,6 @@
 """A case's page, and the same view of a run's own journal."""
 
-from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
+from pathlib import PurePosixPath
 from typing import Annotated
 from urllib.parse import quote
 
@@ -12,6 +11,7 @@ from casework.api.receiving import download
 from casework.console import story
 from casework.console.rendering import url
 from casework.console.visits import TAKES_FILES, Page, Text, Visit
+from casework.documents import spool
 from casework.errors import UsageError
 from casework.service import cases, evidence, files
 from casework.service.records import audit_export, retention
@@ -78,8 +78,8 @@ async def download_original(visit: Visit, run: str, case: str | None = None, pat
 @router.get(f"{CASE}/record")
 @router.get(f"{RUN}/record")
 async def download_record(visit: Visit, run: str, case: str | None = None) -> Response:
-    with TemporaryDirectory(prefix="casework-record-") as folder:
-        made = await visit.call(audit_export.export, run, case, to := Path(folder, "record.zip"))
+    with spool.folder() as folder:
+        made = await visit.call(audit_export.export, run, case, to := folder / "record.zip")
         return download(to.rename(to.with_stem(f"record-{made['heads'][0]['stream']}")), "application/zip")
 
 

@@ -3,9 +3,7 @@
 import math
 import re
 import secrets
-import tempfile
 import time
-from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header
@@ -15,7 +13,7 @@ from casework.api.receiving import download
 from casework.console import starting
 from casework.console.rendering import url
 from casework.console.visits import TAKES_FILES, Page, Text, Visit
-from casework.documents import manifests
+from casework.documents import manifests, spool
 from casework.errors import NotFound, UsageError, unknown
 from casework.service import batches, runs
 from casework.service.records import exports
@@ -153,7 +151,7 @@ async def cancel(visit: Visit, run: str) -> Response:
 
 @router.get("/runs/{run}/export")
 async def export(visit: Visit, run: str, format: Literal["csv", "xlsx", "jsonl"] = "csv") -> Response:
-    with tempfile.TemporaryDirectory(prefix="casework-export-") as folder:
-        file = Path(folder, f"cases.{format}")
+    with spool.folder() as folder:
+        file = folder / f"cases.{format}"
         exported = await visit.call(exports.export, run, file)
         return download(file.rename(file.with_stem(exported["run"])))

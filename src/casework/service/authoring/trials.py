@@ -1,17 +1,18 @@
 """A served organization's scenarios, played in a child process because a process can have only one worker.
 
 The child gets the candidate's files, the organization's secrets and spend, the operator's allow-list, and throwaway
-databases. It is never told where the real one is.
+databases. It is never told where the real one is. Scenarios hold case content, so files and results go by pipe.
 """
 
 import asyncio
+import base64
 import gc
 import json
 import logging
 import os
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -20,6 +21,7 @@ from weakref import WeakKeyDictionary
 
 from casework.agents.confinement import is_served
 from casework.definitions import folder
+from casework.documents import spool
 from casework.errors import CaseworkError, Throttled, UsageError
 from casework.governance import budgets
 from casework.governance.budgets import Charge
@@ -65,10 +67,10 @@ async def run(
             "user": acting.user.model_dump(mode="json"),
             "names": list(names),
             "manner": asdict(manner),
+            "files": await asyncio.to_thread(_encoded, candidate),
             "spent": await db.read(partial(budgets.month_so_far, organization=acting.organization)),
         }
         with tempfile.TemporaryDirectory(prefix="casework-trial-") as place:
-            await asyncio.to_thread(_write, Path(place, "files"), candidate.files)
             try:
                 return await _in_child(Path(place), job)
             finally:
@@ -84,10 +86,8 @@ async def _env_for(deployment: Deployment, organization: str) -> dict[str, str]:
     return {name: value for name, value in deployment.env.items() if name not in _WITHHELD}
 
 
-def _write(root: Path, files: Mapping[str, bytes]) -> None:
-    for path, data in files.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes(data)
+def _encoded(candidate: Candidate) -> dict[str, str]:
+    return {path: base64.b64encode(data).decode() for path, data in candidate.files.items()}
 
 
 def _report(place: Path, charges: list[Charge]) -> None:
@@ -107,28 +107,31 @@ async def _in_child(place: Path, job: JsonObject) -> list[JsonObject]:
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", __name__, str(place)),
         stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
         env=env,
     )
     try:
-        await asyncio.wait_for(child.communicate(json.dumps(job).encode()), MAX_SECONDS)
+        asked = await asyncio.to_thread(json.dumps, job)
+        answer, _ = await asyncio.wait_for(child.communicate(asked.encode()), MAX_SECONDS)
     except TimeoutError:
         raise UsageError(f"The scenarios did not end within {MAX_SECONDS // 60} minutes.") from None
     finally:
         with suppress(ProcessLookupError):
             child.kill()
         await child.wait()
-    if child.returncode or not (place / "results.json").exists():
+    if child.returncode or not answer:
         log.error("the process that played the scenarios ended with status %s", child.returncode)
         raise CaseworkError("The scenarios broke off, so none has passed. The server's log says why.")
-    results: list[JsonObject] = json.loads((place / "results.json").read_bytes())
+    results: list[JsonObject] = json.loads(answer)
     return results
 
 
-async def _play(root: Path, job: JsonObject) -> list[JsonObject]:
-    release, found, results = folder.read_folder(root), folder.read_scenarios(root), []
+async def _play(place: Path, root: Path, job: JsonObject) -> list[JsonObject]:
+    files = {path: base64.b64decode(data) for path, data in job.pop("files").items()}
+    spool.fill(root, files)
+    release, found, results = folder.release_of(files), folder.read_scenarios(files), []
     tester = Acting(User.model_validate(job["user"]), job["organization"], frozenset(ROLES), operator=True)
-    account = Account([Charge(*charge) for charge in job["spent"]], partial(_report, root.parent))
+    account = Account([Charge(*charge) for charge in job["spent"]], partial(_report, place))
 
     def locate(named: str) -> Path:
         for path in folder.places_of(named):
@@ -149,5 +152,6 @@ async def _play(root: Path, job: JsonObject) -> list[JsonObject]:
 if __name__ == "__main__":
     gc.freeze()  # as the command line does, since most of this process's life is imports
     gc.set_threshold(20_000)
-    _place = Path(sys.argv[1])
-    (_place / "results.json").write_text(json.dumps(asyncio.run(_play(_place / "files", json.load(sys.stdin)))))
+    with os.fdopen(os.dup(1), "w") as _answer, spool.folder() as _root:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what a project's code prints is no part of the answer
+        json.dump(asyncio.run(_play(Path(sys.argv[1]), _root, json.load(sys.stdin))), _answer)

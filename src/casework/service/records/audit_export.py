@@ -24,13 +24,13 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import BaseModel
 
+from casework.documents.saving import saved_as
 from casework.errors import Tampered, UsageError
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import cases_of, find_work
-from casework.service.records.backup import written_whole
 from casework.service.timeline import timeline
 from casework.service.views import timestamp
 from casework.store import audit, blobs, chain
@@ -96,8 +96,10 @@ async def export(deployment: Deployment, acting: Acting, run: str, case: str | N
 
     parts = await store.db.read(gather)
     own, key = parts[0], signing_key(parts[0].stream.keys)
-    with written_whole(to) as draft:
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
+    if to.is_dir() or not to.parent.is_dir():
+        raise UsageError(f"Cannot write {to}. Give a file's name, in a folder that exists.")
+    with saved_as(to) as written:
+        with zipfile.ZipFile(written, "w", zipfile.ZIP_DEFLATED) as archive:
             for part in parts:
                 for file in part.files:
                     content = await blobs.fetch(store, part.stream, file.blob)
@@ -118,8 +120,7 @@ async def export(deployment: Deployment, acting: Acting, run: str, case: str | N
             archive.writestr("record.json", json.dumps(records, indent=2))
             archive.writestr("account.html", _account(manifest, records).encode(errors="replace"))
             archive.comment = b" ".join([MARK, key.public_key().public_bytes_raw().hex().encode(), b"0" * _SIGNATURE])
-        with draft.open("rb+") as written:
-            written.write(key.sign(_signed(written)).hex().encode())
+        written.write(key.sign(_signed(written)).hex().encode())
     return {"file": str(to), **manifest}
 
 

@@ -1,8 +1,6 @@
 """A run's cases as a file, one row each. It holds only what was released."""
 
 import json
-import secrets
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +8,8 @@ from typing import BinaryIO
 
 import sqlalchemy as sa
 
+from casework.documents import spool
+from casework.documents.saving import saved_as
 from casework.errors import CaseworkError, UsageError
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import halted
@@ -37,16 +37,12 @@ async def export(deployment: Deployment, acting: Acting, run: str, to: Path) -> 
     run = await looking.note(deployment, acting, run, action="export_cases")
 
     def work(connection: sa.Connection) -> JsonObject:
-        row, draft = find_run(connection, acting, run), to.with_name(f".export-{secrets.token_hex(4)}")
+        row = find_run(connection, acting, run)
         try:
-            with draft.open("xb") as file:
+            with saved_as(to) as file:
                 count = write(_cases(connection, store, row), suffix, file)
-            draft.replace(to)
         except OSError as error:
             raise CaseworkError(f"{to} could not be written: {error.strerror}. Nothing was changed.") from None
-        finally:
-            if draft.exists():
-                draft.unlink()
         status = summaries.public_status(row.status, halted(connection, row.root))
         return {"run": row.id, "status": status, "file": str(to), "cases": count}
 
@@ -62,11 +58,11 @@ def write(cases: Iterable[JsonObject], suffix: str, file: BinaryIO) -> int:
             file.write(json.dumps(case).encode() + b"\n")
         return count
     columns = _Columns()
-    with tempfile.TemporaryFile() as spool:  # the header needs every case, and the run may be moving on meanwhile
-        count = write(map(columns.note, cases), ".jsonl", spool)
-        spool.seek(0)
+    with spool.file() as lines:  # the header needs every case, and the run may be moving on meanwhile
+        count = write(map(columns.note, cases), ".jsonl", lines)
+        lines.seek(0)
         header = columns.header()
-        rows = ([cells.get(name) for name in header] for cells in (columns.cells(json.loads(line)) for line in spool))
+        rows = ([cells.get(name) for name in header] for cells in (columns.cells(json.loads(line)) for line in lines))
         (sheets.write_csv if suffix == ".csv" else sheets.write_xlsx)(header, rows, file)
     return count
 

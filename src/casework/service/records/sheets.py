@@ -3,10 +3,13 @@
 import codecs
 import csv
 import re
+import shutil
+import zipfile
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
+from casework.documents import spool
 from casework.values import Json
 
 if TYPE_CHECKING:
@@ -34,11 +37,23 @@ def write_csv(header: Sequence[str], rows: Iterable[Sequence[Json]], file: Binar
     csv.writer(codecs.getwriter("utf-8-sig")(file)).writerows(map(field, row) for row in chain([header], rows))
 
 
+class _Workbook(zipfile.ZipFile):
+    """openpyxl would pass the sheet through a named temporary file, in clear. This takes it from a spooled one."""
+
+    def write(self, filename: Any, arcname: Any = None, *_: Any, **__: Any) -> None:
+        large = filename.seek(0, 2) > zipfile.ZIP64_LIMIT // 2
+        filename.seek(0)
+        with filename, self.open(arcname, "w", force_zip64=large) as member:
+            shutil.copyfileobj(filename, member)
+
+
 def write_xlsx(header: Sequence[str], rows: Iterable[Sequence[Json]], file: BinaryIO) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet._writer import WorksheetWriter
+    from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Cases")
@@ -46,6 +61,10 @@ def write_xlsx(header: Sequence[str], rows: Iterable[Sequence[Json]], file: Bina
     for number, name in enumerate(header, 1):
         wide = name == "error" or name.endswith("(summary)")
         sheet.column_dimensions[get_column_letter(number)].width = 50 if wide else min(max(len(name) + 4, 14), 50)
+    writer: Any = WorksheetWriter(sheet, spool.file())
+    writer.cleanup = lambda: None
+    writer.write_top()
+    sheet._writer = writer
 
     def text(value: str) -> "Cell":
         made = WriteOnlyCell(sheet, "")
@@ -68,7 +87,7 @@ def write_xlsx(header: Sequence[str], rows: Iterable[Sequence[Json]], file: Bina
         sheet.append([cell(value) for value in row])
         last += 1
     sheet.auto_filter.ref = f"A1:{get_column_letter(len(header))}{last}"
-    book.save(file)
+    ExcelWriter(book, _Workbook(file, "w", zipfile.ZIP_DEFLATED)).save()
 
 
 def _fitted(value: str) -> str:
