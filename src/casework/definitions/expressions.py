@@ -1,13 +1,12 @@
 """CEL: bare expressions, and templates that hold them in `${…}`."""
 
-import json
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
-from datetime import date
 from functools import lru_cache
-from typing import Any
 
+from casework.definitions import syntax
+from casework.definitions.evaluation import TYPES, Evaluation
+from casework.definitions.syntax import NAMESPACES, TEXT, Node
 from casework.errors import ExpressionError, unknown
 from casework.values import Json, dumps
 
@@ -21,31 +20,16 @@ _BUILT_IN = {
     *("dyn", "timestamp", "duration", "getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek"),
     *("getDayOfYear", "getHours", "getMinutes", "getSeconds", "getMilliseconds", "hasValue", "value", "orValue"),
 }
-_NAMESPACES = {"math", "sets", "base64", "lists", "strings"}
-_TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
-_TEXT = re.compile(  # a comment, a raw string or a string: nothing in one is code
-    r"//[^\n]*|(?<![\w.])[bB]?[rR][bB]?(?P<raw>'{3}|\"{3}|['\"]).*?(?P=raw)"
-    r"|(?P<quote>'{3}|\"{3}|['\"])(?:\\.|[^\\])*?(?P=quote)",
-    re.DOTALL,
-)
-_BRACE = re.compile(_TEXT.pattern + "|[{}]", re.DOTALL)
-_LOOP_VARIABLE = re.compile(r"\.(?:all|exists|exists_one|existsOne|map|filter)\(\s*(\w+)\s*,")
-
-
-@dataclass(frozen=True)
-class _Program:
-    compiled: Any
-    variables: tuple[str, ...]
-    functions: dict[str, Any]
+_BRACE = re.compile(TEXT.pattern + "|[{}]", re.DOTALL)
 
 
 @lru_cache(maxsize=4096)
-def _compile(text: str) -> _Program:
+def _compile(text: str) -> Node:
     import cel
     from cel.stdlib import STDLIB_FUNCTIONS
 
     depth = 0
-    for bracket in re.findall(r"[][(){}]", _TEXT.sub("", text[:MAX_LENGTH])):
+    for bracket in re.findall(r"[][(){}]", TEXT.sub("", text[:MAX_LENGTH])):
         depth += 1 if bracket in "[({" else -1
         if depth > MAX_NESTING:
             break
@@ -53,48 +37,35 @@ def _compile(text: str) -> _Program:
         raise ExpressionError(f"an expression has at most {MAX_LENGTH:,} characters, nested {MAX_NESTING} deep.")
     try:
         compiled = cel.compile(text)
-    except ValueError as error:
+        tree = syntax.parse(text)
+    except (ValueError, RecursionError) as error:
         problem = re.search(r"<input>:\d+:\d+: (.*?)(?: expecting .*)?$", str(error), re.MULTILINE)
         raise ExpressionError(f"`{text}` is not valid CEL: {problem[1] if problem else error}") from None
     called = {name for name in compiled.functions() if name[0].isalpha()}
-    functions = {name: call for name, call in STDLIB_FUNCTIONS.items() if name.split(".")[-1] in called}
     known = _BUILT_IN | {name.split(".")[-1] for name in STDLIB_FUNCTIONS}
     if missing := sorted(called - known):  # CEL itself compiles a call to any name
         raise ExpressionError(unknown("function", missing[0], known))
-    return _Program(compiled, tuple(compiled.variables()), functions)
+    return tree
 
 
 def check(text: str, visible: Collection[str]) -> None:
     """Refuse an expression that cannot compile, or that names a variable it will not be given."""
-    for name in _compile(text).variables:
-        if name not in {*visible, *_NAMESPACES, *_TYPES, *_LOOP_VARIABLE.findall(text)}:
+    for name in sorted(_compile(text).names):
+        if name not in {*visible, *NAMESPACES, *TYPES}:
             raise ExpressionError(unknown("variable", name, visible))
 
 
 @lru_cache(maxsize=4096)
 def members(text: str, variable: str) -> frozenset[str] | None:
     """The members of a variable that an expression names, or None if it uses the variable whole."""
-    named = re.findall(rf"(?<![\w.]){variable}\b(?:\s*\.\s*(\w+)\b(?!\s*\())?", _TEXT.sub("''", text))
+    named = re.findall(rf"(?<![\w.]){variable}\b(?:\s*\.\s*(\w+)\b(?!\s*\())?", TEXT.sub("''", text))
     return None if "" in named else frozenset(named)
 
 
 def evaluate(text: str, scope: Scope) -> Json:
-    import cel
-
-    program = _compile(text)
+    tree = _compile(text)
     try:
-        context = cel.Context(functions=program.functions)
-        for name in program.variables:
-            if name in scope:
-                # Handing a value to CEL copies it, so hand over only the members that are named.
-                value, named = scope[name], members(text, name)
-                if named is not None and isinstance(value, dict):
-                    value = {key: value[key] for key in named if key in value}
-                context.add_variable(name, value)
-        if type(result := program.compiled.execute(context)) in (str, bool):
-            return result
-        # Sorted, because CEL's maps come back in a different order each time.
-        return json.loads(json.dumps(result, sort_keys=True, allow_nan=False, default=_iso))
+        return Evaluation(scope).result(tree)
     except KeyError as error:
         raise ExpressionError(f"`{text}` failed: there is no {error}.") from None
     except (KeyboardInterrupt, SystemExit):
@@ -157,9 +128,3 @@ def _split(template: str) -> tuple[str, ...]:
         parts += [template[position:start], template[start + 2 : token.start()].strip()]
         position = token.end()
     return (*parts, template[position:])
-
-
-def _iso(value: object) -> str:
-    if isinstance(value, date):
-        return value.isoformat()
-    raise TypeError(f"it gives a {type(value).__name__}, which is not JSON")
