@@ -1,31 +1,13 @@
 """Checks that come with Casework, switched on by name. They are part of the runtime, so they need no pin."""
 
-import calendar
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from casework.checks.ledger import observed
+from casework.documents import figures
+from casework.documents.figures import COMMA, POINT, Day, Figure, Value
 from casework.values import JsonObject, canonical
-
-_MONTHS = {name.lower(): n for names in (calendar.month_name, calendar.month_abbr) for n, name in enumerate(names) if n}
-_MONTHS["sept"] = 9
-_MONTH = rf"(?P<name>{'|'.join(sorted(_MONTHS, key=len, reverse=True))})\b\.?"
-_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
-_DATES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"(?<!\d)(?P<year>\d{4})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?!\d)",
-        r"(?<![\d.])(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.](?P<year>\d{4}|\d\d)(?!\d)(?P<either>)",
-        rf"\b{_DAY} (?:of )?{_MONTH}(?:,? (?P<year>\d{{4}}))?",
-        rf"\b{_MONTH} {_DAY}(?:,? (?P<year>\d{{4}}))?",
-    )
-]
-_NUMBER = re.compile(r"(?P<minus>(?<![\w.])[-−][$€£]?)?(?P<digits>(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?)")
-
-Date = tuple[int | None, int, int]
-Figure = Decimal | Date
 
 
 @dataclass(frozen=True)
@@ -34,36 +16,38 @@ class ReadyMade:
     message: str
 
 
-def _figures(text: str) -> Iterator[tuple[str, set[Figure]]]:
-    """Each number and date as it is written, with every way to read it: 03/04/2026 has two."""
-    for pattern in _DATES:
-        for match in pattern.finditer(text):
-            parts = match.groupdict()
-            year = int(parts["year"]) + (2000 if len(parts["year"]) == 2 else 0) if parts["year"] else None
-            month, day = _MONTHS[parts["name"].lower()] if "name" in parts else int(parts["month"]), int(parts["day"])
-            yield match[0], {(year, month, day), *([(year, day, month)] if "either" in parts else [])}
-        text = pattern.sub(" ", text)
-    for match in _NUMBER.finditer(text):
-        yield match[0], {Decimal(match["digits"].replace(",", "")) * (-1 if match["minus"] else 1)}
+def _figures(value: object) -> list[Figure]:
+    """1,250 may be 1.25 only in a text that shows a decimal comma elsewhere, and never in a JSON number."""
+    found = figures.find(str(value))
+    if any(figure.readings.keys() == {COMMA} and not figure.parts for figure in found):
+        return found
+    return [_without_comma(figure) if POINT in figure.readings else figure for figure in found]
+
+
+def _without_comma(figure: Figure) -> Figure:
+    return replace(figure, readings={name: values for name, values in figure.readings.items() if name != COMMA})
+
+
+def _readings(values: Iterable[object]) -> set[Value]:
+    found = (each for value in values for figure in _figures(value) for each in (figure, *figure.parts))
+    return {reading for figure in found for reading in figure.values}
+
+
+def _is_known(figure: Figure, known: set[Value]) -> bool:
+    return bool(figure.values & known or (figure.parts and all(part.values & known for part in figure.parts)))
 
 
 def _unsupported_figure(evidence: JsonObject) -> str | None:
-    known: set[Figure] = set()
-    for receipt in evidence["receipts"]:
-        if receipt["outcome"] == "ok":
-            for value in observed(receipt["data"]):
-                known.update(figure for _, readings in _figures(str(value)) for figure in readings)
-    for year, month, day in [figure for figure in known if isinstance(figure, tuple)]:
-        known.update([(None, month, day), *([Decimal(year)] if year else [])])
+    receipts = evidence["receipts"]
+    known = _readings(value for r in receipts if r["outcome"] == "ok" for value in observed(r["data"]))
+    for year, month, day in [value for value in known if isinstance(value, Day)]:
+        known.update([Day(None, month, day), *([Decimal(year)] if year else [])])
     # What a successful lookup was asked about is supported only if the person asked about it too.
-    asked = {figure for _, readings in _figures(evidence["request"]) for figure in readings}
-    looked_up = " ".join(
-        str(v) for r in evidence["receipts"] if r["outcome"] in ("ok", "empty") for v in observed(r["args"])
-    )
-    known.update(asked & {figure for _, readings in _figures(looked_up) for figure in readings})
+    looked_up = _readings(value for r in receipts if r["outcome"] in ("ok", "empty") for value in observed(r["args"]))
+    known.update(_readings([evidence["request"]]) & looked_up)
     statements = [found["statement"] for found in evidence["established"]]
-    said = [*map(str, _values([evidence["draft"], evidence["output"], statements, evidence["unresolved"]]))]
-    missing = [written for text in said for written, readings in _figures(text) if not readings & known]
+    said = _values([evidence["draft"], evidence["output"], statements, evidence["unresolved"]])
+    missing = [figure.written for value in said for figure in _figures(value) if not _is_known(figure, known)]
     return f"not in the evidence: {', '.join(dict.fromkeys(missing))}" if missing else None
 
 

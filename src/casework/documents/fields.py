@@ -5,15 +5,15 @@ between them, or else the rest of the column does. Where neither does, nothing i
 """
 
 import math
-import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Literal
 
+from casework.documents import figures
+from casework.documents.figures import COMMA, POINT
 from casework.values import Json, dumps
 
 FieldType = Literal["string", "number", "integer", "boolean", "date"]
@@ -32,13 +32,12 @@ class BadCell(Exception):
         self.index = index
 
 
-_POINT, _COMMA = "1,234.5", "1.234,5"
 FORMATS: dict[FieldType, tuple[str, ...]] = {
     "string": (),
     "boolean": (),
     "date": ("dmy", "mdy"),
-    "number": (_POINT, _COMMA),
-    "integer": (_POINT, _COMMA),
+    "number": (POINT, COMMA),
+    "integer": (POINT, COMMA),
 }
 _EXPECTED = {
     "number": "a number. Write it like 1234.5",
@@ -100,26 +99,12 @@ def _choose(field: Field, readings: Readings, convention: str | None) -> Json:
     return int(value) if field.type == "integer" else float(value) if field.type == "number" else value
 
 
-def _plain(cell: object) -> str:
-    """One spelling for all widths of digit and space, and all kinds of minus and apostrophe."""
-    text = unicodedata.normalize("NFKC", as_text(cell)).translate(str.maketrans("−–’", "--'"))
-    return " ".join(text.split()).removeprefix("'")
-
-
 _TRUE, _FALSE = {"true", "t", "yes", "y", "1", "x", "on", "✓"}, {"false", "f", "no", "n", "0", "off"}
 
 
 def _booleans(cell: object) -> Readings:
-    word = _plain(cell).casefold()
+    word = figures.tidy(as_text(cell)).casefold()
     return {"": word in _TRUE} if word in _TRUE | _FALSE else {}
-
-
-_CURRENCY = r"(?:(?:US|CA|AU|NZ|[CAR])?\$|[€£¥₹]|USD|EUR|GBP|CAD|AUD|NZD|CHF|JPY|INR|MXN|BRL|SEK|NOK|DKK|PLN)"
-_AMOUNT = re.compile(
-    rf"(?P<before>[-+(]?) ?{_CURRENCY}? ?(?P<inside>[-+(]?)(?P<digits>[0-9.,][0-9.,' ]*?)"
-    rf"(?P<power>[eE][-+]?[0-9]{{1,3}})? ?(?P<percent>%?){_CURRENCY}? ?(?P<after>[-)]?)"
-)
-_SIGNS = {"": 1, "+": 1, "-": -1, "()": -1}
 
 
 def _integers(cell: object) -> Readings:
@@ -129,57 +114,15 @@ def _integers(cell: object) -> Readings:
 def _numbers(cell: object) -> Readings:
     if isinstance(cell, int | float) and not isinstance(cell, bool):
         number = Decimal(as_text(cell))
-        return dict.fromkeys((_POINT, _COMMA), number) if math.isfinite(number) else {}
-    found = _AMOUNT.fullmatch(text) if len(text := _plain(cell)) < 100 else None
-    if not found or not (sign := _SIGNS.get(found["before"] + found["inside"] + found["after"])):
-        return {}
-    readings = {}
-    for convention, group, point in ((_POINT, ",", "."), (_COMMA, ".", ",")):
-        whole, _, fraction = found["digits"].partition(point)
-        grouped = rf"[0-9]*|[1-9][0-9]{{0,2}}([{group}' ])[0-9]{{3}}(\1[0-9]{{3}})*"
-        lakhs = r"|[1-9][0-9]?(,[0-9]{2})+,[0-9]{3}" if group == "," else ""
-        if (whole or fraction) and re.fullmatch(grouped + lakhs, whole) and re.fullmatch("[0-9]*", fraction):
-            number = sign * Decimal(f"{re.sub('[^0-9]', '', whole)}.{fraction}{found['power'] or ''}")
-            if math.isfinite(number):
-                readings[convention] = number / 100 if found["percent"] else number
-    return readings
-
-
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:n]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, len(name))}
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_CLOCK = re.compile(r"(t|,? (at )?)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[-+]\d\d(:?\d\d)?))?$")
+        return dict.fromkeys((POINT, COMMA), number) if math.isfinite(number) else {}
+    return figures.numbers(as_text(cell))
 
 
 def _dates(cell: object) -> Readings:
-    text = _CLOCK.sub("", _WEEKDAY.sub("", _plain(cell).casefold()[:100]))
-    text = re.sub(r"(?<=\d)(st|nd|rd|th)\b( of)?", "", text)
-    text = re.sub(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", text)
-    parts = re.findall(r"[0-9]+|[^-0-9/., 年月日]+", text)
-    if len(parts) != 3 or re.fullmatch(r"\d\d-\d\d-\d\d", text):  # the year of 24-01-02 may be at either end
+    readings = figures.dates(as_text(cell))
+    if "ymd" in readings:  # the year of 24-01-02 may be at either end, and no format says so
         return {}
-    first, second, third = parts
-    if len(first) == 4 and first.isdigit():
-        orders = dict.fromkeys(("dmy", "mdy"), (first, second, third))
-    elif first in _MONTHS:
-        orders = dict.fromkeys(("dmy", "mdy"), (third, first, second))
-    elif second in _MONTHS:
-        orders = dict.fromkeys(("dmy", "mdy"), (third, second, first))
-    else:
-        orders = {"dmy": (third, second, first), "mdy": (third, first, second)}
-    readings = {}
-    for convention, (year, month, day) in orders.items():
-        with suppress(ValueError, OverflowError):
-            readings[convention] = date(_year(year), _MONTHS.get(month) or int(month), int(day)).isoformat()
-    return readings
-
-
-def _year(digits: str) -> int:
-    if len(digits) == 2:  # as Excel reads it
-        return int(digits) + (2000 if int(digits) < 30 else 1900)
-    if len(digits) != 4:
-        raise ValueError(digits)
-    return int(digits)
+    return {name: date(year, month, day).isoformat() for name, (year, month, day) in readings.items() if year}
 
 
 _READERS: dict[FieldType, Callable[[object], Readings]] = {
