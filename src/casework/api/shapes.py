@@ -55,6 +55,14 @@ class Heading(TypedDict):
     conversation: NotRequired[str]
 
 
+class Estimate(TypedDict):
+    """Of a whole input, from a run with a `limit`. `at_least` is there when no case has completed some of the work."""
+
+    cases: int
+    usd: float | None
+    at_least: NotRequired[bool]
+
+
 class Run(Heading):
     steps: dict[str, Step]
     cases: list[Case]
@@ -63,6 +71,7 @@ class Run(Heading):
     tokens: NotRequired[int]
     waiting: NotRequired[str]
     release: NotRequired[str]
+    estimate: NotRequired[Estimate]
 
 
 class Progress(TypedDict):

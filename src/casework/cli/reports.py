@@ -31,9 +31,9 @@ def run(shown: JsonObject, command: str, *, every_case: bool = False) -> None:
         price = (
             "an unknown amount, as the model has no price"
             if estimate["usd"] is None
-            else f"about ${estimate['usd']:,.2f}"
+            else f"{'at least' if estimate.get('at_least') else 'about'} ${estimate['usd']:,.2f}"
         )
-        say(f"\nAt the rate of these {len(shown['cases'])}, all {estimate['cases']:,} cases would cost {price}.")
+        say(f"\nAt this rate, all {estimate['cases']:,} cases would cost {price}.")
     if advice := _next(shown, command):
         say(f"\n{advice}")
 

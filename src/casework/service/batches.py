@@ -11,7 +11,7 @@ from casework.definitions.workflow import Workflow
 from casework.errors import NotFound, Tampered
 from casework.orchestration import intake, summaries
 from casework.orchestration.scheduler import ACTIVE, ENDED, halted
-from casework.service import batch_counts, inbox, looking, run_costs, views
+from casework.service import batch_counts, estimates, inbox, looking, run_costs, views
 from casework.service.access import Acting, needs, paged
 from casework.service.batch_counts import SHOWN_AS, STATUSES, WITH_OUTCOME, Batch, Group
 from casework.service.deployment import Deployment
@@ -20,7 +20,7 @@ from casework.store.entries import Opened
 from casework.store.journal import Journal
 from casework.store.keys import OrganizationKeys
 from casework.store.store import Row, Store, stream_row
-from casework.store.tables import approvals, charges, effects, streams
+from casework.store.tables import approvals, effects, streams
 from casework.values import JsonObject
 
 MOST_OUTCOMES = 12
@@ -114,7 +114,7 @@ class Overview:
     approvals: int | None
     """None when so many cases wait for one that their number, in `waits`, must do."""
     unknown_effects: int
-    estimate: JsonObject | None
+    estimate: estimates.Estimate | None
     batches: list[Batch]
     cases: Cases | None
     step_counts: dict[str, dict[str, Counter[str]]]
@@ -228,7 +228,7 @@ async def overview(deployment: Deployment, acting: Acting, run: str, choice: Cho
             waits=_waits(connection, store, row, summary, groups),
             approvals=_approvals(connection, row, groups),
             unknown_effects=_waiting(connection, row, effects, effects.c.status == "unknown"),
-            estimate=_estimate(connection, listed, opened, batches, groups),
+            estimate=estimates.estimate(connection, row, opened),
             batches=batches,
             cases=_cases(connection, store, row, chosen, groups, choice) if chosen else None,
             step_counts=counts,
@@ -298,18 +298,6 @@ def _waiting(connection: sa.Connection, run: Row, table: sa.Table, which: sa.Col
     owner = sa.select(streams.c.run if run.parent else streams.c.root).where(streams.c.id == table.c.stream)
     query = sa.select(sa.func.count()).where(table.c.organization == run.organization, which)
     return connection.execute(query.where(owner.scalar_subquery() == run.id)).scalar_one()
-
-
-def _estimate(
-    connection: sa.Connection, run: Listed, opened: Opened | None, batches: Sequence[Batch], groups: Sequence[Group]
-) -> JsonObject | None:
-    """What the whole input would cost, at the mean of the cases that were tried."""
-    if not (opened and opened.offered and run.cost and batches):
-        return None
-    tried = sum(group.cases for group in groups if group.fanout == batches[0].fanout)
-    own = sa.select(sa.func.sum(charges.c.micro_usd)).filter_by(root=run.id, home=None)
-    usd = run.cost["usd"] and (run.cost["usd"] - int(connection.scalar(own) or 0) / 1e6) / tried * opened.offered
-    return {"tried": tried, "cases": opened.offered, "usd": usd}
 
 
 def _cases(

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from casework.errors import Tampered
 from casework.orchestration import summaries
 from casework.orchestration.scheduler import ENDED, halted
-from casework.service import looking
+from casework.service import estimates, looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import case_around, cases_of, find_run, runs_of
@@ -105,9 +105,8 @@ def _run(connection: sa.Connection, store: Store, row: Row, brief: bool) -> Json
         shown["release"] = opened.release
     if opened and opened.options.dry_run:
         shown["would_send"] = _unsent(connection, store, row)
-    if opened and opened.offered:
-        tried = total(cases)["usd"]
-        shown["estimate"] = {"cases": opened.offered, "usd": tried and round(tried / len(cases) * opened.offered, 4)}
+    if found := estimates.estimate(connection, row, opened):
+        shown["estimate"] = {"cases": found.cases, "usd": found.usd} | ({"at_least": True} if found.at_least else {})
     return shown
 
 
