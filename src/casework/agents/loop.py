@@ -129,7 +129,7 @@ async def reply(
         models = (replace(models[0], recording=recorded),)
 
     def record(answer: ModelReply, model: str, took: float) -> list[Entry]:
-        made = answer.message.calls[:MAX_CALLS]
+        made = answer.message.calls
         taken = {call.call.provider_id for call in step.calls}
         calls = []
         for name, call in zip(leg.state.new_call_ids(len(made)), made, strict=True):
@@ -153,6 +153,7 @@ async def reply(
             truncated=answer.truncated,
             rewrite=rewrite,
         )
-        return [entry]
+        message = f"This call was not run: only the first {MAX_CALLS} calls of a reply are. Make it again."
+        return [entry, *(CallAnswered(call=call.id, outcome="refused", message=message) for call in calls[MAX_CALLS:])]
 
     await asking.ask(leg, path, configuration.actor, models, request, seconds, record)
