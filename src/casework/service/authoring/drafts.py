@@ -202,6 +202,8 @@ async def edit(
             elif old and (old.digest, old.base) == (new, one.base):
                 every[one.path] = old
             else:
+                if old and new is None:
+                    _require_no_loss(acting, old)
                 editors = tuple(dict.fromkeys((*(old.editors if old else ()), acting.user.name)))
                 about = {"base": one.base, "digest": new, "size": len(one.content or b""), "editors": editors}
                 every[one.path] = Draft.model_validate({"path": one.path, "version": new_id("draft"), **about})
@@ -286,6 +288,15 @@ def _locked(connection: sa.Connection, deployment: Deployment, acting: Acting) -
 def _require_own(acting: Acting, chosen: list[Draft]) -> None:
     if not acting.may("admin") and (others := [d.path for d in chosen if d.editors != (acting.user.name,)]):
         raise Forbidden(f"Someone else has edited the draft of {listed(others)}, so only an admin can discard it.")
+
+
+def _require_no_loss(acting: Acting, draft: Draft) -> None:
+    """A deletion takes the draft's place, and a draft has no history to get it back from."""
+    if draft.digest is not None and (others := [name for name in draft.editors if name != acting.user.name]):
+        raise Conflict(
+            f"{draft.path} has a draft by {listed(others)}, which its deletion would destroy. "
+            "Have that draft published or discarded first. Nothing was saved."
+        )
 
 
 def _require_seen(edit: Edit, head: Snapshot, draft: Draft | None) -> None:
