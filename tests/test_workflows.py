@@ -116,7 +116,7 @@ def test_an_expression_that_errors_fails_its_case(desk, step):
 
 
 def test_what_an_expression_yields_is_never_evaluated_again(desk, project):
-    project.write("batch.csv", "id,note\n37,${1 + 1}\n")
+    project.write("batch.csv", "id,files,note\n37,,${1 + 1}\n")
     desk.steps({"id": "work", "agent": "clerk", "task": "Note: ${case.fields.note}, ${{'a': [1]}}"})
     desk.model.on("clerk", "Done.")
 

@@ -80,19 +80,19 @@ MANIFEST = "id,files\nA,scans/1.txt\nB,scans/2.txt\n"
 
 
 @pytest.mark.parametrize(
-    ("files", "manifest"),
+    "files",
     [
-        (folder("A", "B"), ""),
-        (loose(batch_zip=zipped("A", "B")), ""),
-        (loose(A_txt="a", B_txt="b", Thumbs_db="litter"), ""),
-        (loose(**{"A/1_txt": "a", "B/1_txt": "b"}), ""),
-        (loose(**{"scans/1_txt": "a", "scans/2_txt": "b"}, list_csv=MANIFEST), "list.csv"),
-        (loose(**{"all/scans/1_txt": "a", "all/scans/2_txt": "b", "all/list_csv": MANIFEST}), "all/list.csv"),
+        folder("A", "B"),
+        loose(batch_zip=zipped("A", "B")),
+        loose(A_txt="a", B_txt="b", Thumbs_db="litter"),
+        loose(**{"A/1_txt": "a", "B/1_txt": "b"}),
+        loose(**{"scans/1_txt": "a", "scans/2_txt": "b"}, list_csv=MANIFEST),
+        loose(**{"all/scans/1_txt": "a", "all/scans/2_txt": "b", "all/list_csv": MANIFEST}),
     ],
     ids=["folder", "zip", "loose files", "folders", "manifest beside", "manifest inside"],
 )
-def test_every_form_of_input_is_one_batch_whose_cases_have_their_files(server, ana, files, manifest):
-    run = begin(ana, files, "plain", manifest=manifest)
+def test_every_form_of_input_is_one_batch_whose_cases_have_their_files(server, ana, files):
+    run = begin(ana, files, "plain")
     settled(server, run)
 
     cases = server.call(views.list_cases, run)
@@ -108,7 +108,7 @@ def test_every_form_of_input_is_one_batch_whose_cases_have_their_files(server, a
         (loose(a_txt="1", a_pdf="2"), {}, "The upload: 'a.pdf' and 'a.txt' would both be case 'a'"),
         (loose(a_txt="1") * 2, {}, "'a.txt' was sent twice"),
         (loose(list_csv="id\n1\n1\n"), {}, "list.csv: rows 2 and 3 both have the id '1'"),
-        (folder("1"), {"manifest": "../list.csv"}, "The manifest '../list.csv' is not among the files"),
+        (loose(list_csv="id\n1\n", a_txt="2"), {}, "list.csv: 1 file belongs to no case: a.txt"),
         (folder("1"), {"limit": "two"}, "'Only the first' takes a whole number"),
         (folder("1"), {"limit": "0"}, "The limit is a number of cases"),
         (folder("1"), {"workflow": "bacth"}, "There is no workflow 'bacth'. Did you mean 'batch'?"),

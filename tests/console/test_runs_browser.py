@@ -1,7 +1,5 @@
 """Uploading a batch and watching it, in a browser."""
 
-import re
-
 import pytest
 from playwright.sync_api import expect
 
@@ -38,6 +36,7 @@ def steady_pace(monkeypatch):
 
 
 def started(page):
+    expect(page.locator("#preview table")).to_be_visible()
     page.get_by_role("button", name="Start the run").click()
     page.wait_for_url("**/runs/run_*")
     return page.locator("#cases tbody th")
@@ -51,7 +50,7 @@ def test_a_folder_is_uploaded_and_watched_to_its_end_without_disturbing_typing(s
     page.get_by_role("link", name="Choose batch").click()
     page.wait_for_url("**/new?workflow=batch")
     page.get_by_label("Choose a folder").set_input_files(desk.project.folder / "uploaded")
-    expect(page.locator("#chosen-summary")).to_contain_text("4 cases · 4 files")
+    expect(page.locator("#preview")).to_contain_text("4 cases with 4 files")
     expect(page.locator("#chosen")).to_contain_text(MARKUP)
     assert_accessible(page)
 
@@ -78,10 +77,12 @@ def test_a_damaged_zip_loses_nothing_and_a_double_click_starts_one_run_that_is_c
     page, before = browser.open(server, "reviewer", f"{NEW}?workflow=batch"), len(server.call(views.list_runs))
     page.get_by_label("Only the first").fill("2")
     page.get_by_label("Choose files").set_input_files({"name": "a.zip", "mimeType": "", "buffer": b"no zip"})
+    expect(page.locator("#preview")).to_contain_text("a.zip: the zip is damaged")
     page.get_by_role("button", name="Start the run").click()
-    expect(page.get_by_role("alert")).to_contain_text("a.zip: the zip is damaged")
+    expect(page.locator(".refusal")).to_contain_text("a.zip: the zip is damaged")
     page.get_by_role("button", name="Remove a.zip").click()
     page.get_by_label("Choose files").set_input_files({"name": "b.zip", "mimeType": "", "buffer": zipped(1, 37, 50)})
+    expect(page.locator("#preview")).to_contain_text("3 cases with 3 files")
 
     page.get_by_role("button", name="Start the run").dblclick()
 
@@ -99,7 +100,9 @@ def test_a_dropped_manifest_names_the_cases_and_markup_in_an_error_stays_text(se
     page.evaluate(DROP, [["scan.txt", "One."], ["scan.txt", "Another."]])
     expect(page.locator("#chosen .text")).to_have_text(["scan (2).txt", "scan.txt"])
     page.evaluate(DROP, [["list.csv", f"id,files\nA,scan.txt\nB,{MARKUP}\n"]])
-    expect(page.locator("#chosen-summary")).to_contain_text("A case for each row of list.csv")
+    expect(page.locator("#preview")).to_contain_text("1 file belongs to no case: scan (2).txt")
+    page.get_by_role("button", name="Remove scan (2).txt").click()
+    expect(page.locator("#preview")).to_contain_text("2 cases with 1 file · 1 will fail")
 
     expect(started(page)).to_have_text(["A", "B"])
     expect(page.locator("#cases")).to_contain_text(f"{MARKUP}: there is no such file")
@@ -125,5 +128,5 @@ def test_a_dropped_folder_is_read_whole_with_its_empty_subfolders(server, browse
     for kind in "dragEnter", "dragOver", "drop":
         session.send("Input.dispatchDragEvent", {"type": kind, "x": 500, "y": 250, "data": data})
 
-    expect(page.locator("#chosen-summary")).to_have_text(re.compile("2 cases · 101 files"))
+    expect(page.locator("#preview")).to_contain_text("2 cases with 101 files · 1 with no files")
     expect(started(page)).to_have_text(["many", "none"])

@@ -23,11 +23,12 @@ CASES = [
 @pytest.fixture
 def cases(tmp_path):
     (tmp_path / "in/docs").mkdir(parents=True)
+    (tmp_path / "alone").mkdir()
     for name in ("in/docs/a.pdf", "in/docs/b.pdf", "in/a.pdf", "private.txt"):
         (tmp_path / name).write_text(name)
 
-    def read(content, fields=FIELDS, name="cases.csv"):
-        (path := tmp_path / "in" / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    def read(content, fields=FIELDS, name="cases.csv", folder="in"):
+        (path := tmp_path / folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         with open_cases(path, fields) as found:
             return [(case.id, case.fields, [file.name for file in case.files], case.error) for case in found]
 
@@ -38,7 +39,7 @@ def cases(tmp_path):
 def column(cases):
     def read(field, *cells):
         rows = "".join(f"{number}\t{cell}\n" for number, cell in enumerate(cells))
-        return [fields["value"] for _, fields, _, _ in cases(f"id\tvalue\n{rows}", {"value": field})]
+        return [fields["value"] for _, fields, _, _ in cases(f"id\tvalue\n{rows}", {"value": field}, folder="alone")]
 
     return read
 
@@ -87,7 +88,7 @@ def test_json_lines_give_the_same_cases(cases):
 
 
 def test_untyped_columns_are_text_and_a_typed_one_keeps_the_workflows_spelling(cases):
-    [(_, fields, _, _)] = cases("id,zip,note,Unit Count\n1,00501,,3", {"Unit_Count": Field("integer")})
+    [(_, fields, _, _)] = cases("id,zip,note,Unit Count\n1,00501,,3", {"Unit_Count": Field("integer")}, folder="alone")
     assert json.dumps(fields, sort_keys=True) == '{"Unit_Count": 3, "note": "", "zip": "00501"}'
 
 
@@ -198,7 +199,7 @@ def test_a_manifest_that_cannot_be_trusted_says_where_and_why(cases, message):
 
 def test_a_typed_field_needs_its_column(cases):
     with pytest.raises(InputError, match=r"no column 'billed'\. Did you mean 'biled'\?"):
-        cases("id,biled\n1,2")
+        cases("id,biled\n1,2", folder="alone")
 
 
 def test_a_formula_gives_the_result_that_excel_saved(cases):
@@ -207,4 +208,4 @@ def test_a_formula_gives_the_result_that_excel_saved(cases):
     formulas = b'<c r="B2"><f>1+1</f><v>2</v></c><c r="C2" t="str"><f>""</f><v></v></c></row></sheetData>'
     sheet = "xl/worksheets/sheet1.xml"
     parts[sheet] = parts[sheet].replace(b"</row></sheetData>", formulas)
-    assert cases(zipped(parts), {}) == [("1", {"cost": "2", "note": ""}, [], None)]
+    assert cases(zipped(parts), {}, folder="alone") == [("1", {"cost": "2", "note": ""}, [], None)]

@@ -248,6 +248,12 @@ class TestWebhooks:
             ("intake", {"files": [file("a.zip", "x")], "input": "a.zip"}, 400, "files/a.zip: the zip is damaged"),
             ("intake", {"files": [{"name": "a.txt", "content": "é"}]}, 400, "not base64"),
             ("intake", {"files": [file("a.txt", "x")], "input": ".."}, 400, "one of the `files`"),
+            (
+                "intake",
+                {"files": [file("m.csv", "id,files\n1,"), file("b", "x")], "input": "m.csv"},
+                400,
+                "no case: b.",
+            ),
             ("late", {"case": "none", "files": [file("a.txt", "x")]}, 404, "has this case"),
             ("orphan", {}, 403, "not an active user"),
         ],

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 import hashlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -47,6 +47,12 @@ def download(path: Path, media_type: str = "application/octet-stream", first: by
         "Content-Disposition": f"attachment; filename*=UTF-8''{quote(path.name)}",
     }
     return StreamingResponse(chunks(path.open("rb")), headers=headers, media_type=media_type)
+
+
+def as_one(tops: Sequence[Path]) -> Path:
+    """One file or folder by itself, or else the folder that they share, under a name that errors can say."""
+    home = tops[0].parent
+    return tops[0] if len(tops) == 1 else home.rename(home.with_name("The upload"))
 
 
 class Received:
@@ -95,11 +101,11 @@ class Received:
             raise Invalid("The upload was cut short. Nothing was started.")
 
     def paths(self) -> dict[str, Path | list[Path]]:
-        """Where a parameter takes one path, it is the first that was sent. A manifest's files lie beside it."""
+        """Where a parameter takes one path, several that were sent make one folder. Call it once."""
         found: dict[str, Path | list[Path]] = {}
         for name, upload in self._expected.items():
             if tops := list(self._tops.get(name, ())):
-                found[name] = tops if upload.many else tops[0]
+                found[name] = tops if upload.many else as_one(tops)
             elif upload.required:
                 raise Invalid(f"{name}: send a file in this part of a multipart/form-data request.")
         return found

@@ -4,11 +4,11 @@ import json
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from casework.api.wire import ARGUMENTS
 from casework.documents import InputFile, manifests, names, open_files
+from casework.documents.belongings import Strays
 from casework.documents.cases import Refused
 from casework.documents.disk import Root
 from casework.errors import InputError
@@ -54,13 +54,21 @@ def _under(root: Root, path: Path, name: str) -> Iterator[InputFile | Refused]:
     yield from root.files(path, name)
 
 
+def _listed(manifest: Path) -> list[Path]:
+    try:
+        return manifests.named(manifest)
+    except Strays:
+        raise
+    except InputError:  # it may be a plain document. If it is not, the server says what is wrong
+        return []
+
+
 def _with_named(path: Path) -> list[InputFile | Refused]:
     """A manifest's name that is missing, or leads out of its folder, fails its own case on the server too."""
     found, root = list(_own(path)), Root(path.parent)
-    if path.is_file() and path.suffix.lower() in manifests.SUFFIXES:
-        with suppress(InputError):  # it may be a plain document. If it is not, the server says what is wrong
-            listed = manifests.named(path)
-            for named in [*listed, *(root.children(root.folder) if root.folder in listed else ())]:
-                if root.folder in named.parents and os.path.exists(named):  # noqa: PTH110 (never raises)
-                    found += _under(root, named, names.relative(named.relative_to(root.folder).as_posix()))
+    if path.is_file() and manifests.is_table(path.name):
+        listed = _listed(path)
+        for named in [*listed, *(root.children(root.folder) if root.folder in listed else ())]:
+            if root.folder in named.parents and os.path.exists(named):  # noqa: PTH110 (never raises)
+                found += _under(root, named, names.relative(named.relative_to(root.folder).as_posix()))
     return list({file.name if isinstance(file, InputFile) else file.message: file for file in found}.values())

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from casework.api.receiving import as_one
 from casework.definitions.workflow import Param
 from casework.documents import names
 from casework.errors import InputError
 from casework.values import Json, JsonObject, dumps
 
 
-def source_of(chosen: Sequence[Path], manifest: str, *, takes_cases: bool) -> Path | None:
-    """One folder or zip is the batch. Anything else makes one folder together, unless a manifest among it is named."""
+def source_of(chosen: Sequence[Path], *, takes_cases: bool) -> Path | None:
+    """One folder or zip is the batch. Anything else makes one folder together."""
     chosen = [path for path in chosen if not names.is_litter(path.name)]
     if not chosen:
         if takes_cases:
@@ -19,13 +20,7 @@ def source_of(chosen: Sequence[Path], manifest: str, *, takes_cases: bool) -> Pa
     home = chosen[0].parent
     if second := next((path for path in chosen if path.parent != home), None):
         raise InputError(f"'{second.name}' was sent twice. Rename one, or take it out.")
-    if manifest and takes_cases:
-        parts = [names.printable(part) for part in names.split(manifest)]
-        candidates = [*chosen, *(chosen[0].iterdir() if chosen[0].is_dir() else ())]
-        if found := next((path for path in candidates if list(path.relative_to(home).parts) == parts), None):
-            return found
-        raise InputError(f"The manifest '{names.printable(manifest)[:200]}' is not among the files.")
-    return chosen[0] if len(chosen) == 1 else home.rename(home.with_name("The upload"))  # errors say its name
+    return as_one(chosen)
 
 
 def params_of(declared: Mapping[str, Param], fields: Mapping[str, str]) -> JsonObject:

@@ -157,7 +157,7 @@ class Evaluation:
                 raise TypeError(f"a {_type(other)} cannot be added to a list.")
             case "+", (str() | bytes()) as left, right if type(left) is type(right):
                 self._step(len(left) + len(right))
-                return left + right
+                return operator.add(left, right)
             case order, left, right if order in _ORDERS and type(left) is type(right) in (int, str):
                 return _ORDERS[order](left, right)
         result = _native(node.value, values)

@@ -9,11 +9,12 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from threading import Lock
 
-from casework.documents import disk, limits, manifests, names, zips
+from casework.documents import belongings, disk, limits, manifests, names, zips
 from casework.documents.cases import InputCase, InputFile, Refused, gather
 from casework.documents.disk import Root
 from casework.documents.fields import Field
 from casework.documents.pages import Unreadable
+from casework.documents.places import Archive, Folder, Found, Place
 from casework.errors import InputError
 
 # No batch of documents is a hundred times its zip. A small zip may expand as far as any one file may.
@@ -35,11 +36,12 @@ def open_cases(path: Path, fields: Mapping[str, Field]) -> Iterator[list[InputCa
     _check_exists(path)
     with ExitStack() as stack:
         if path.is_dir():
-            cases = _cases(path, _folder(path), fields)
-        elif path.suffix.lower() in manifests.SUFFIXES:
+            cases = _batch(path, list(_folder(path)), Folder(path), fields)
+        elif manifests.is_table(path.name):
             cases = manifests.read(path, fields)
         elif archive := _open_zip(path, stack):
-            cases = _cases(path, _zipped(path, archive), fields)
+            members = _zipped(path, archive)
+            cases = _batch(path, list(_entries(members)), Archive(members), fields)
         else:
             cases = _cases(path, [_Entry(path.name, False, _named(path))], fields)
         if not cases:
@@ -59,6 +61,15 @@ def open_files(path: Path) -> Iterator[list[InputFile]]:
     yield list(found.files)
 
 
+def require_only(path: Path, folder: Path) -> None:
+    """Refuse what was sent in `folder` and would be left out if the input were `path` alone."""
+    place, root = Folder(folder), folder.resolve()
+    taken = [path.resolve(), *(manifests.named(path) if manifests.is_table(path.name) else ())]
+    inside = {file.relative_to(root).as_posix() for file in taken if file.is_relative_to(root)}
+    if strays := belongings.left_out(inside, place.listing()):
+        raise InputError(f"The input is {names.printable(path.name)}, so {belongings.in_no_case(strays)}")
+
+
 def _check_exists(path: Path) -> None:
     try:
         path.stat()
@@ -74,6 +85,11 @@ def _named(path: Path) -> Iterator[InputFile | Refused]:
     """The files at a path that the user gave, which may itself be a link to anywhere."""
     real = path.resolve()
     return Root(real).files(real, "") if real.is_dir() else Root(real.parent).files(real, names.printable(path.name))
+
+
+def _batch(path: Path, entries: list[_Entry], place: Place, fields: Mapping[str, Field]) -> list[InputCase]:
+    listed = manifests.read_within(place, [entry.name for entry in entries if not entry.is_folder], fields)
+    return _cases(path, entries, fields) if listed is None else listed
 
 
 def _cases(path: Path, entries: Iterable[_Entry], fields: Mapping[str, Field]) -> list[InputCase]:
@@ -112,7 +128,8 @@ def _open_zip(path: Path, stack: ExitStack) -> zipfile.ZipFile | None:
     return None if embedded or zips.is_document(archive) else archive
 
 
-def _zipped(path: Path, archive: zipfile.ZipFile) -> Iterator[_Entry]:
+def _zipped(path: Path, archive: zipfile.ZipFile) -> dict[str, list[Found] | None]:
+    """Its members by name, with None for a folder."""
     entries = [(names.split(zips.name_of(entry)), entry) for entry in zips.entries(archive)]
     entries = [(parts, entry) for parts, entry in entries if parts]
     allowed = max(limits.EXPANDED_BYTES, _ZIP_RATIO * path.stat().st_size)
@@ -124,17 +141,26 @@ def _zipped(path: Path, archive: zipfile.ZipFile) -> Iterator[_Entry]:
     top = inside[0][0][0] if has_top else None
 
     lock = Lock()  # zipfile counts its open members without one
-    folders: dict[str, list[InputFile | Refused]] = {}
+    members: dict[str, list[Found] | None] = {}
     for parts, entry in entries:
-        parts = [part for part in parts[parts[0] == top :] if part != ".."]
-        if zips.is_folder(entry):
-            if parts and not _leads_out(entry):
-                folders.setdefault(parts[0], [])
-        elif len(parts) > 1:
-            folders.setdefault(parts[0], []).append(_member(archive, lock, entry, "/".join(parts[1:])))
+        name = "/".join(names.printable(part) for part in parts[parts[0] == top :] if part != "..")
+        if not zips.is_folder(entry):
+            name = name or "unnamed"
+            member = _member(archive, lock, entry, name.partition("/")[2] or name)
+            members[name] = [*(members.get(name) or ()), member]
+        elif name and not _leads_out(entry):
+            members.setdefault(name, None)
+    return members
+
+
+def _entries(members: Mapping[str, list[Found] | None]) -> Iterator[_Entry]:
+    folders: dict[str, list[Found]] = {}
+    for name, found in members.items():
+        top, slash, _ = name.partition("/")
+        if slash or found is None:
+            folders.setdefault(top, []).extend(found or ())
         else:
-            name = parts[0] if parts else "unnamed"
-            yield _Entry(name, False, [_member(archive, lock, entry, name)])
+            yield from (_Entry(name, False, [file]) for file in found)
     yield from (_Entry(name, True, files) for name, files in folders.items())
 
 

@@ -17,6 +17,7 @@ CASE_FILES = 2_000
 FOLDER_DEPTH = 32
 ID_CHARACTERS = 200
 MANIFEST_BYTES = 64 * MB
+FIELD_DEPTH = 64  # lists and objects in a field of JSON Lines
 COLUMNS = 1_000
 CELLS = 10_000_000  # in one workbook or manifest
 

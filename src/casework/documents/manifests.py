@@ -1,16 +1,16 @@
 """A manifest's rows as cases."""
 
-import os
+import posixpath
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from casework.documents import disk, limits, names, tables
-from casework.documents.cases import InputCase, InputFile, Refused, gather
-from casework.documents.disk import Root
+from casework.documents import belongings, limits, names, tables
+from casework.documents.belongings import Rows
+from casework.documents.cases import InputCase, Refused, gather
 from casework.documents.fields import FORMATS, BadCell, Field, as_text, convert
-from casework.documents.tables import Table, key
+from casework.documents.places import Folder, Found, Place
+from casework.documents.tables import NoTable, Table, key
 from casework.errors import InputError, unknown
 from casework.values import Json
 
@@ -19,22 +19,83 @@ SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".xls", ".ods
 
 
 def read(path: Path, fields: Mapping[str, Field]) -> list[InputCase]:
-    table = tables.load(str(path), _contents(path))
-    columns = _columns(table)
-    ids = _ids(table, columns["id"])
-    values = _values(table, columns, fields)
-    listed = columns.get("files") or [None] * len(ids)
-    root = Root(path.parent)
-    return [
-        gather(case_id, {name: column[index] for name, column in values.items()}, _files(root, listed[index]))
-        for index, case_id in enumerate(ids)
-    ]
+    """A manifest that was given by itself. It takes what it names, and its folder may hold other things."""
+    table, place = tables.load(str(path), _contents(path)), Folder(path.parent)
+    return _cases(table, _rows_alone(table, place, path.name), place, fields)
 
 
 def named(path: Path) -> list[Path]:
-    """The files and folders that a manifest lists, whether or not they exist or may be read."""
-    root, cells = Root(path.parent), _columns(tables.load(str(path), _contents(path))).get("files") or []
-    return list(dict.fromkeys(listed for cell in cells for listed in _paths(root, cell)))
+    """The files and folders that `read` would take, whether or not they exist or may be read."""
+    table, place = tables.load(str(path), _contents(path)), Folder(path.parent)
+    return list(dict.fromkeys(place.path(name) for row in _rows_alone(table, place, path.name) for name in row))
+
+
+def read_within(place: Place, loose: list[str], fields: Mapping[str, Field]) -> list[InputCase] | None:
+    """The cases of a folder or zip that has a manifest among its `loose` files. Every other file must be in one."""
+    if not (manifest := _manifest(place, [name for name in loose if is_table(name)])):
+        return None
+    table = _load(place, manifest)
+    columns, files = _columns(table), [name for name in place.listing() if name != manifest]
+    rows = belongings.by_columns(columns, place, manifest) or belongings.by_ids(_ids(table, columns["id"]), files)
+    cases = _cases(table, rows, place, fields)
+    belongings.require_all(manifest, rows, files)
+    return cases
+
+
+def is_table(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in SUFFIXES
+
+
+def _manifest(place: Place, sheets: list[str]) -> str | None:
+    """The table that names other files of the input, or else the only one with an `id` column among documents."""
+    with_ids, listers, naming = [], [], []
+    for name in sheets:
+        try:
+            rows = belongings.by_columns(_columns(_load(place, name)), place, name)
+        except NoTable:
+            continue
+        except InputError:  # if it is the manifest, reading it says what is wrong
+            rows = None
+        with_ids.append(name)
+        if rows is not None:
+            listers.append(name)
+        if any(place.holds(file) for row in rows or () for file in row):
+            naming.append(name)
+    if len(naming) > 1:
+        first, second = map(names.printable, naming[:2])
+        raise InputError(f"{first} and {second} both list the input's files. Keep one manifest.")
+    if naming or len(sheets) == len(listers) == 1:
+        return (naming or listers)[0]
+    tables_here = set(sheets)
+    if len(with_ids) == 1 and any(name not in tables_here for name in place.listing()):
+        return with_ids[0]
+    return None
+
+
+def _load(place: Place, name: str) -> Table:
+    file = next(place.files(name, name))
+    try:
+        data = b"" if isinstance(file, Refused) else file.read()
+    except InputError as error:  # as a document, it fails its own case
+        raise NoTable(str(error)) from None
+    if len(data) > limits.MANIFEST_BYTES:
+        raise NoTable(f"{name} is too large for a manifest.")
+    return tables.load(names.printable(name), data)
+
+
+def _rows_alone(table: Table, place: Folder, manifest: str) -> Rows:
+    columns = _columns(table)
+    rows = belongings.by_columns(columns, place, manifest)
+    return belongings.beside(_ids(table, columns["id"]), place, manifest) if rows is None else rows
+
+
+def _cases(table: Table, rows: Rows, place: Place, fields: Mapping[str, Field]) -> list[InputCase]:
+    columns = _columns(table)
+    ids, values = _ids(table, columns["id"]), _values(table, columns, fields)
+    return [
+        gather(case_id, {name: column[index] for name, column in values.items()}, _files(place, rows[index]))
+        for index, case_id in enumerate(ids)
+    ]
 
 
 def _contents(path: Path) -> bytes:
@@ -114,27 +175,12 @@ def _values(table: Table, columns: dict[str, list[object]], fields: Mapping[str,
     return values
 
 
-def _paths(root: Root, cell: object) -> dict[Path, str]:
-    items = [as_text(item) for item in cell] if isinstance(cell, list) else re.split(r"[;|\r\n]", as_text(cell))
-    # Windows' "Copy as path" adds the quotes.
-    written = (item.strip().strip('"').replace("\\", "/").replace("\0", "_") for item in items)
-    return {_on_disk(root.folder / item): item for item in written if item}
-
-
-def _files(root: Root, cell: object) -> Iterator[InputFile | Refused]:
-    paths = _paths(root, cell)
+def _files(place: Place, row: Mapping[str, str]) -> Iterator[Found]:
     # Names start below the folder that the files share, as they do when that folder is the case.
-    folders = [path if disk.is_folder(path) else path.parent for path in paths]
-    shared = Path(os.path.commonpath(folders)) if folders else root.folder
-    for path, item in paths.items():
-        if re.match(r"[A-Za-z]:/|[a-z]+://", item):
-            yield Refused(f"{names.printable(item)}: it leads out of the input's folder. List files relative to it.")
+    folders = [name if place.is_folder(name) else posixpath.dirname(name) for name in row]
+    shared = posixpath.commonpath([folder.lstrip("/") for folder in folders] or [""])
+    for name, written in row.items():
+        if re.match(r"[A-Za-z]:/|[a-z]+://", written):
+            yield Refused(f"{names.printable(written)}: it leads out of the input's folder. List files relative to it.")
         else:
-            yield from root.files(path, str(path.relative_to(shared)))
-
-
-def _on_disk(path: Path) -> Path:
-    """The path in the Unicode form that the disk has: macOS and a keyboard compose accents differently."""
-    tidy = os.path.normpath(path)
-    forms = (tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy))
-    return next(filter(disk.is_there, map(type(path), forms)), type(path)(tidy))
+            yield from place.files(name, name.removeprefix(shared))

@@ -14,12 +14,17 @@ from casework.documents import limits
 from casework.documents.fields import as_text
 from casework.documents.pages import Unreadable
 from casework.errors import InputError
+from casework.values import too_deep
 
 Row = tuple[int, list[object]]
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 50
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+
+
+class NoTable(InputError):
+    """The file shows no header with an `id`, so it may be a document."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,10 @@ def load(name: str, data: bytes) -> Table:
     if data.startswith(b"PK\x03\x04"):
         return _workbook(name, data)
     if data.startswith(_OLD_OFFICE):
-        raise InputError(f"{name} is locked with a password, or in Excel's old format. Save it as a plain .xlsx.")
+        raise NoTable(f"{name} is locked with a password, or in Excel's old format. Save it as a plain .xlsx.")
     text = decode(data)
     if text is None:
-        raise InputError(f"{name} is not text in a known encoding. Save it as CSV UTF-8.")
+        raise NoTable(f"{name} is not text in a known encoding. Save it as CSV UTF-8.")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{name}, line {line}: a NUL character, so the file is damaged or not text. Save it as UTF-8.")
@@ -99,7 +104,7 @@ def _check_size(name: str, columns: int, rows: int) -> None:
 def _no_id(name: str, rows: Iterable[Row]) -> InputError:
     widest = max((cells for _, cells in islice(rows, _ROWS_ABOVE_HEADER)), key=_filled, default=[])
     seen = ", ".join(as_text(cell)[:40] for cell in widest[:12] if as_text(cell))
-    return InputError(
+    return NoTable(
         f"{name} has no 'id' column (found: {seen or 'nothing'}). Head the column that names each case 'id'."
     )
 
@@ -141,9 +146,9 @@ def _workbook(name: str, data: bytes) -> Table:
     try:
         sheets = [sheet for sheet in workbooks.sheets(data) if not sheet.hidden]
     except Unreadable as error:
-        raise InputError(f"{name}: {error}") from None
+        raise NoTable(f"{name}: {error}") from None
     except Exception:  # openpyxl has no one error for a bad file
-        raise InputError(f"{name} is damaged, or is not an Excel workbook. Save it again as .xlsx or CSV.") from None
+        raise NoTable(f"{name} is damaged, or is not an Excel workbook. Save it again as .xlsx or CSV.") from None
     found = [(sheet, header) for sheet in sheets if (header := _header(sheet.rows))]
     if not found:
         raise _no_id(name, (row for sheet in sheets for row in sheet.rows))
@@ -161,6 +166,10 @@ def _workbook(name: str, data: bytes) -> Table:
     return table
 
 
+def _too_deep(name: str, line: int) -> InputError:
+    return InputError(f"{name}, line {line}: a field is nested more than {limits.FIELD_DEPTH} deep. Flatten it.")
+
+
 def _json_lines(name: str, text: str) -> Table:
     def refuse(constant: str) -> NoReturn:
         raise ValueError(f"{constant} is not a JSON value")
@@ -174,13 +183,17 @@ def _json_lines(name: str, text: str) -> Table:
         try:
             record = json.loads(line, parse_constant=refuse)
             json.dumps(record, ensure_ascii=False, allow_nan=False).encode()  # half a surrogate pair, or 1e999
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise _too_deep(name, number) from None
+        except ValueError as error:
             cause = error.msg if isinstance(error, json.JSONDecodeError) else "a value is NaN, infinite or malformed"
             raise InputError(
                 f"{name}, line {number}: not valid JSON ({cause}). Write one object on each line."
             ) from None
         if not isinstance(record, dict):
             raise InputError(f'{name}, line {number}: not an object. Write one on each line, like {{"id": "37"}}.')
+        if too_deep(record, limits.FIELD_DEPTH + 1):
+            raise _too_deep(name, number)
         cells: dict[int, object] = {}
         for heading, value in record.items():
             column = columns.setdefault(key(heading), len(columns))

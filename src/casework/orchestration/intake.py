@@ -37,6 +37,10 @@ def input_steps(release: Release, workflow: str, prefix: str = "") -> Iterator[t
             yield from input_steps(release, step.workflow, f"{prefix}{step.id}/")
 
 
+def fields_of(step: ForEach) -> dict[str, Field]:
+    return {name: Field(column.type, column.format) for name, column in step.fields.items()}
+
+
 async def add_files(new: NewStream, files: Sequence[InputFile]) -> None:
     for file in files:
         await new.add(file.read(), f"input/{file.name}")
@@ -58,8 +62,7 @@ async def stage_workflow(
         if source and not steps:
             await add_files(new, stack.enter_context(open_files(source)))
         for _, _, step in steps if source else ():
-            fields = {name: Field(column.type, column.format) for name, column in step.fields.items()}
-            batches.append(stack.enter_context(open_cases(source or Path(), fields)))
+            batches.append(stack.enter_context(open_cases(source or Path(), fields_of(step))))
         staged = {path: new_id("fanout") for path, _, _ in steps}
         opened = opened.model_copy(update={"staged": staged, "offered": len(batches[0]) if limit else None})
         await new.store.db.write(partial(new.insert, opened=opened))

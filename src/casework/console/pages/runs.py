@@ -15,7 +15,7 @@ from casework.console.rendering import url
 from casework.console.visits import TAKES_FILES, Page, Text, Visit
 from casework.documents import manifests, spool
 from casework.errors import NotFound, UsageError, unknown
-from casework.service import batches, runs
+from casework.service import batches, previews, runs
 from casework.service.records import exports
 from casework.service.repeats import Once
 from casework.values import canonical
@@ -91,13 +91,23 @@ async def start_run(visit: Visit) -> Response:
         run = await visit.call(
             runs.start,
             name,
-            source=starting.source_of(sent.paths["source"], fields.get("manifest", ""), takes_cases=chosen.takes_cases),
+            source=starting.source_of(sent.paths["source"], takes_cases=chosen.takes_cases),
             params=starting.params_of(chosen.workflow.params, fields),
             dry_run="dry_run" in fields,
             limit=int(limit) if limit else None,
             once=Once(visit.acting, asked, b"") if fields.get("key") else None,
         )
     return visit.done("The run has started.", to=url("runs", run))
+
+
+@router.post("/runs/new/preview", **TAKES_FILES)
+async def preview_cases(visit: Visit) -> Response:
+    """The page sends only the content that decides the cases, and every other file empty. Nothing is kept."""
+    visit.acting.require("work")
+    async with visit.files("source") as sent:
+        source = starting.source_of(sent.paths["source"], takes_cases=True)
+        preview = await visit.call(previews.preview, sent.fields.get("workflow", ""), source)
+    return visit.show("runs/preview.html", preview=preview)
 
 
 @router.get("/runs/{run}")

@@ -1,16 +1,18 @@
-// Choosing a run's input. Files, folders and drops add up to one list, which is shown before it is sent.
+// Choosing a run's input. Files, folders and drops add up to one list, which is shown with its cases before it is sent.
 "use strict";
 
 (() => {
   const MOST_SHOWN = 100;
   const LITTER = /(^|\/)((\.ds_store|thumbs\.db|desktop\.ini|__macosx|\.git|\.gitkeep)(\/|$)|\._|~\$|\.~lock\.)/i;
-  const form = document.getElementById("start"), manifest = form.elements.manifest;
+  const form = document.getElementById("start"), preview = document.getElementById("preview");
   const [list, summary, clear] = ["chosen", "chosen-summary", "chosen-clear"].map((id) => document.getElementById(id));
-  const takesCases = "cases" in form.dataset, suffixes = form.dataset.manifests.split(" ");
+  const suffixes = form.dataset.manifests.split(" ");
   /** Each is {path, file}. A path that ends in a slash is an empty folder. */
   let chosen = [];
   /** Folders that are still being read. */
   let reading = 0;
+  /** Stops the request for the cases, while there is one. */
+  let asking = null;
 
   const counted = (count, word) => `${count.toLocaleString("en")} ${word}${count === 1 ? "" : "s"}`;
   const topOf = ({ path }) => path.split("/")[0];
@@ -47,24 +49,43 @@
   const byName = new Intl.Collator("en", { numeric: true }).compare;
 
   function changed() {
-    const tables = entries().filter(({ name, isFile }) => takesCases && isFile && suffixes.some((end) => name.toLowerCase().endsWith(end)));
-    const offered = tables.slice(0, MOST_SHOWN).map(({ path }) => path), before = [...manifest.options].map(({ value }) => value);
-    if (["", ...offered].join("\n") !== before.join("\n")) {
-      manifest.replaceChildren(new Option("Each subfolder or loose file", ""), ...offered.map((path) => new Option(`The rows of ${path}`, path)));
-      manifest.value = offered.length === 1 ? offered[0] : "";
-    }
-    document.getElementById("manifest-choice").hidden = !offered.length || (chosen.length === 1 && !chosen[0].path.includes("/"));
     show();
+    if (preview) showCases();
+  }
+
+  // The server finds the cases, as it will for the run. It needs every name, but only a manifest's or a zip's content.
+  async function showCases() {
+    asking?.abort();
+    asking = null;
+    preview.hidden = !chosen.length;
+    if (!chosen.length) return preview.replaceChildren();
+    const own = (asking = new AbortController()), body = new FormData();
+    const isTable = ({ name, isFile }) => isFile && suffixes.some((end) => name.toLowerCase().endsWith(end));
+    const whole = new Set(entries().filter(isTable).map(({ path }) => path));
+    if (chosen.length === 1 && !chosen[0].path.includes("/")) whole.add(chosen[0].path);
+    for (const { path, file } of chosen) body.append("source", whole.has(path) ? file : new Blob(), path.replaceAll("%", "%25"));
+    body.append("arguments", new URLSearchParams({ workflow: form.elements.workflow.value }).toString());
+    say("Finding the cases…", "muted", "status");
+    form.querySelector(":scope > .refusal")?.remove();
+    try {
+      const response = await fetch(preview.dataset.from, { method: "POST", headers: casework.headers, body, signal: own.signal });
+      if (response.headers.has("hx-redirect")) throw new Error("signed out");
+      if (response.ok) preview.innerHTML = await response.text();
+      else say((await response.json()).error, "note bad", "alert");
+    } catch {
+      if (own.signal.aborted) return;
+      say("The cases could not be listed. They are still checked when the run starts.", "note", "status");
+    }
+    asking = null;
+  }
+
+  function say(textContent, className, role) {
+    preview.replaceChildren(Object.assign(document.createElement("p"), { textContent, className, role }));
   }
 
   function show() {
-    const all = entries(), isZip = chosen.length === 1 && /^[^/]*\.zip$/i.test(chosen[0].path), { size, all: total } = measured(chosen);
-    if (reading) summary.textContent = "Reading the folder…";
-    else if (!chosen.length) summary.textContent = "";
-    else if (!takesCases) summary.textContent = total;
-    else if (manifest.value) summary.textContent = `A case for each row of ${manifest.value} · ${total}`;
-    else if (isZip) summary.textContent = `A case for each subfolder or loose file in the zip · ${size}`;
-    else summary.textContent = `${counted(all.length, "case")} · ${total}`;
+    const all = entries();
+    summary.textContent = reading ? "Reading the folder…" : chosen.length ? measured(chosen).all : "";
     list.replaceChildren(...all.slice(0, MOST_SHOWN).map(row));
     if (all.length > MOST_SHOWN) list.append(Object.assign(document.createElement("li"), { textContent: `and ${(all.length - MOST_SHOWN).toLocaleString("en")} more` }));
     list.hidden = !all.length;
@@ -98,7 +119,6 @@
   }
 
   form.addEventListener("change", ({ target }) => {
-    if (target === manifest) show();
     if (target.type !== "file") return;
     add([...target.files].map((file) => ({ path: file.webkitRelativePath || file.name, file })));
     target.value = "";
@@ -132,9 +152,9 @@
   });
 
   form.addEventListener("htmx:config:request", (event) => {
-    if (reading) {
+    if (reading || asking) {
       event.preventDefault();
-      return casework.notify("The folder is still being read. Start the run when it is listed.");
+      return casework.notify("The input is still being read. Start the run when it is listed.");
     }
     for (const { path, file } of chosen) event.detail.ctx.request.body.append("source", new File([file], path));
   });

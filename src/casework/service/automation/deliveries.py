@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from casework.definitions.automation import WebhookAutomation
 from casework.definitions.release import Release
-from casework.documents import limits
+from casework.documents import inputs, limits
 from casework.errors import Conflict, Forbidden, NotFound, SetupError, StoreError, UsageError
 from casework.service import cases
 from casework.service.access import Acting
@@ -103,6 +103,8 @@ async def _act(
     async with on_disk([from_base64(file.name, file.content) for file in body.files]) as folder:
         if not hook.add_files:
             source = folder and folder / (body.input or "")
+            if folder and body.input:
+                inputs.require_only(folder / body.input, folder)
             await automations.start(deployment, acting, release, name, delivery.claim, plain(body.params), source)
             return
         if not (body.case and folder):
