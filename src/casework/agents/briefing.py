@@ -8,7 +8,7 @@ from casework.agents.leg import Leg
 from casework.agents.sizes import message_bytes
 from casework.models.messages import AssistantMessage, Message, UserMessage
 from casework.store.entries import Handoff
-from casework.store.state import State, within
+from casework.store.state import CallState, State, within
 from casework.tools.files import fitting
 from casework.tools.names import wire_name
 from casework.tools.workspace import Workspace, is_input
@@ -94,8 +94,16 @@ def lines_within(lines: list[str], room: int, workspace: Workspace, name: str) -
     return [*lines[:kept], f"The rest are in .briefing/{name}.txt."]
 
 
+def _is_redone(state: State, call: CallState) -> bool:
+    """Its step has started over."""
+    step = state.steps.get(call.step)
+    return call.stale and (step is None or call not in step.calls)
+
+
 def _earlier_effects(state: State) -> list[str]:
-    receipts = (call.receipt for call in state.calls.values() if call.revision < state.revision)
+    receipts = (
+        call.receipt for call in state.calls.values() if call.revision < state.revision or _is_redone(state, call)
+    )
     done = (r for r in receipts if r and r.effect and r.outcome in ("ok", "empty"))
     # A repeat counts too: another run may have sent it under the same key.
     return list(dict.fromkeys(dumps({"tool": receipt.tool, "args": receipt.args}) for receipt in done))

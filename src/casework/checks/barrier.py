@@ -39,8 +39,9 @@ class Barrier:
         return await self._examine("draft", f"{number} {_mark(draft.model_dump(mode='json'))}", checks, draft=draft)
 
     async def on_call(self, checks: Required, call_id: str, call: JsonObject) -> list[Objection]:
-        """A verdict that was given before another effect was sent, say while this call waited, no longer stands."""
+        """A verdict that was given before another effect was sent, or a lookup went stale, no longer stands."""
         sent = [[r.id, r.outcome] for r in ledger.receipts(self.journal.state, self.step) if r.effect]
+        sent += [[name, "stale"] for name, earlier in self.journal.state.calls.items() if earlier.stale]
         return await self._examine("call", f"{call_id} {_mark([call, sent])}", checks, call=call)
 
     async def _examine(

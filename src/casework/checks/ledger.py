@@ -19,11 +19,12 @@ def blank() -> JsonObject:
 def receipts(state: State, step: str) -> Iterator[Receipt]:
     """The receipts that a step may rest on: its own, and those of steps that are not private.
 
-    What an out-of-date step read is stale. What it sent was sent all the same.
+    What was read before a change is stale. What was sent was sent all the same.
     """
     for call in state.current_calls():
         seen = within(call.step, step) or not state.is_private(call.step)
-        if call.receipt and seen and (call.receipt.effect or not state.is_out_of_date(call.step)):
+        stale = call.stale or state.is_out_of_date(call.step)
+        if call.receipt and seen and (call.receipt.effect or not stale):
             yield call.receipt
 
 

@@ -97,6 +97,12 @@ def case(shown: JsonObject) -> None:
         say(note)
     say()
     timeline(shown.get("timeline", []))
+    if writes := shown.get("sent_by_other_work"):
+        say("\nSent about this case by other work", "bold")
+        table(
+            ["Run", "Call", "Outcome"],
+            ((w["run"], f"{w['tool']}({arguments(w['args'])})", w["outcome"]) for w in writes),
+        )
 
 
 def timeline(events: list[JsonObject]) -> None:

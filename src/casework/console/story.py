@@ -35,7 +35,7 @@ def of_revision(work: JsonObject, revision: int) -> list[JsonObject]:
     """The files that began a revision are shown with it, and each start of a step has how it `ended`."""
     events, latest = [], dict[str, JsonObject]()
     for event in work["events"]:
-        if min(event["revision"] + (event["kind"] == "FilesAdded"), work["revision"]) != revision:
+        if min(event["revision"] + (event["kind"] in ("FilesAdded", "Renewed")), work["revision"]) != revision:
             continue
         if event["kind"] == "StepStarted":
             event = latest[event["step"]] = event | {"ended": None}

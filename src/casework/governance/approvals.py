@@ -144,6 +144,10 @@ def void(connection: sa.Connection, streams: Iterable[str]) -> None:
     _close(connection, approvals.c.stream.in_(list(streams)), "void")
 
 
+def void_each(connection: sa.Connection, names: Iterable[str]) -> None:
+    _close(connection, approvals.c.id.in_(list(names)), "void")
+
+
 def _take_out(connection: sa.Connection, stream: Stream, approval: str, status: str) -> None:
     """Close, as the stream's owner, an approval that its journal shows as pending."""
     lock(connection, stream.organization)

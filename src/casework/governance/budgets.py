@@ -220,7 +220,7 @@ def _account(connection: sa.Connection, items: list[_Reserving | _Settling]) -> 
     if charged and there_are.budgets:
         _count(connection, organization, charged, changes)
     if reserving and there_are.signals:
-        signals.yield_to_urgent(connection, *(item.stream for item in reserving))
+        signals.yield_to_signals(connection, *(item.stream for item in reserving))
     if reserving and there_are.rates:
         rates.require_no_hold(connection, organization, {item.model for item in reserving})
     if capped := [item for item in reserving if item.covering]:

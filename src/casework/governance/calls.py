@@ -9,7 +9,7 @@ from typing import Literal
 from casework.definitions import expressions
 from casework.definitions.setup import Setup
 from casework.errors import ExpressionError
-from casework.governance import approvals, effects, receipts
+from casework.governance import approvals, effects, receipts, subjects
 from casework.governance.gate import Admitted, Gate
 from casework.governance.policy import Denied, NeedsApproval
 from casework.governance.receipts import Result
@@ -82,6 +82,8 @@ class Caller:
         if rejoin and not call.intent and not call.approval and await rejoin(call.call.id, args):
             # It only asks how a child that was already started stands, so it is no effect and needs no approval.
             return await self._run(call, admitted, key)
+        if call.abandoned and (acts or rejoin) and not call.child:
+            return await self._refuse(call, Denied("a case has changed since it was looked up. Look it up again."))
         if once and not call.intent and (first := await effects.first_result(journal, key)):
             await approvals.withdraw(journal, call.approval)
             result = Result("ok" if first.outcome == "ok" else "empty", first.data, asserted=first.asserted)
@@ -95,6 +97,8 @@ class Caller:
             outcome: Literal["rejected", "expired"] = "rejected" if approval.status == "rejected" else "expired"
             return await self._answer(call, outcome, approvals.turned_down(approval), admitted)
 
+        if acts:
+            await subjects.note(journal, call.call.id, args)
         if once and not call.intent:
             repeatable = not (acts and tool.effect == "write")
             intent = EffectIntended(call=call.call.id, tool=tool.name, args=args, key=key, repeatable=repeatable)

@@ -1,6 +1,7 @@
 """The `cases` built-in. It keeps what was observed, what was decided and what was asserted apart."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -10,19 +11,20 @@ from pydantic import Field
 from casework.checks import ledger
 from casework.definitions.toolset import ToolsetBase
 from casework.errors import ToolError
-from casework.orchestration import summaries
-from casework.store import signals
+from casework.orchestration import namesakes, revisions, summaries
 from casework.store.database import insert_new
-from casework.store.entries import FilesAdded
 from casework.store.journal import Journal
 from casework.store.state import State
+from casework.store.store import Row, stream_row
 from casework.store.tables import readers, streams
+from casework.tools.base import ToolContext
 from casework.tools.code import FunctionToolset
 from casework.tools.offered import Source
 from casework.tools.workspace import is_input
 from casework.values import Json, JsonObject, canonical
 
 PAGE = 50
+_COLUMNS = ("id", "name", "run", "fanout", "status", "outcome", "created_at")
 _DEFINITION = ToolsetBase(effects={"*": "read"})
 
 
@@ -36,28 +38,30 @@ class _Cases:
         self._journal, self._store, self._keys = journal, journal.store, journal.stream.keys
 
     async def find(
-        self, status: str = "", outcome: str = "", run: str = "", offset: Annotated[int, Field(ge=0)] = 0
+        self,
+        ctx: ToolContext,
+        status: str = "",
+        outcome: str = "",
+        run: str = "",
+        offset: Annotated[int, Field(ge=0)] = 0,
     ) -> Json:
         """Count and list cases, 50 at a time. Filter by status (running, paused, completed, failed), outcome or run."""
-        query = self._visible(run).with_only_columns(
-            *(streams.c[n] for n in ("id", "name", "run", "status", "outcome"))
-        )
-        latest = {
-            row.name: row for row in await self._store.db.read(lambda connection: connection.execute(query).all())
-        }
+        query = self._visible(run or (self._journal.stream.run if self._has_cases else ""))
+        runs = query.with_only_columns(streams.c.run).distinct()
+        await self._note_lookup(ctx, await self._store.db.read(lambda connection: connection.scalars(runs).all()))
         found = [
             (
                 row,
                 summaries.public_status(row.status),
                 self._keys.unlabel(row.outcome) if row.status == "completed" else None,
             )
-            for row in latest.values()
+            for row in await self._store.db.read(partial(self._one_of_each_id, query=query))
         ]
         found = [case for case in found if status in ("", case[1]) and outcome in ("", case[2])]
         if not found:
             return []
         page = found[offset : offset + PAGE]
-        await self._note_reading([row.id for row, _, _ in page])
+        await self._note_lookup(ctx, [row.id for row, _, _ in page], copied=True)
         return {
             "total": len(found),
             "by_status": Counter(case[1] for case in found),
@@ -69,49 +73,59 @@ class _Cases:
             **({"next_offset": offset + PAGE} if offset + PAGE < len(found) else {}),
         }
 
-    async def get(self, case: str | int, run: str = "") -> Json:
+    async def get(self, ctx: ToolContext, case: str | int, run: str = "") -> Json:
         """A case's latest revision, by its id: what was observed, what people decided, and what agents asserted."""
-        query = self._visible(run).filter_by(name=self._keys.label(str(case))).order_by(None)
-        query = query.order_by(streams.c.created_at.desc()).limit(1)
-        row = await self._store.db.read(lambda connection: connection.execute(query).first())
-        if row is None:
+        own_input = self._has_cases and self._journal.state.opened.staged
+        query = self._visible(run or (self._journal.stream.run if own_input else ""))
+        query = query.filter_by(name=self._keys.label(str(case)))
+        found = await self._store.db.read(partial(self._one_of_each_id, query=query))
+        if not found:
             return None
-        await self._note_reading([row.id])
-        stream = await self._store.db.read(lambda connection: self._store.stream(connection, row))
-        waiting = await self._store.db.read(lambda connection: signals.pending(connection, stream))
-        state = (await Journal.load(self._store, row.id)).state
+        await self._note_lookup(ctx, [found[0].id], copied=True)
+        return {"case": str(case)} | await self._store.db.read(partial(self._case, stream=found[0].id))
+
+    def _case(self, connection: sa.Connection, stream: str) -> JsonObject:
+        row = stream_row(connection, stream)
+        state, status = revisions.coming_state(connection, self._store, row), summaries.public_status(row.status)
         # Files that have arrived but are not yet reviewed make every finding stale, even before the case's turn comes.
-        arrived = bool(state.arrivals) or any(isinstance(signal, FilesAdded) for signal in waiting.values())
-        stale = arrived or (state.ended is not None and summaries.public_status(row.status) == "running")
-        head = {
-            "case": str(case),
-            "run": row.run,
-            "revision": state.revision,
-            "status": summaries.public_status(row.status),
-        }
-        return head | _record(state, stale)
+        stale = state.revision_due or bool(row.outdated) or (state.ended is not None and status == "running")
+        record = _record(state, stale)
+        for write in namesakes.writes_about(connection, self._store, row):
+            record["observed"]["receipts"].append({name: write[name] for name in write if name not in ("case", "at")})
+        return {"run": row.run, "revision": state.revision, "status": status} | record
+
+    @property
+    def _has_cases(self) -> bool:
+        return any(step.fanout for step in self._journal.state.steps.values())
 
     def _visible(self, run: str) -> sa.Select[Json]:
-        """Inside a batch, its own cases. Elsewhere, those of every real run."""
+        """The cases of one run, or of every real run and this one."""
         opened, stream = self._journal.state.opened, self._journal.stream
         if opened.home:
             raise ToolError("It is refused inside a case, so that nothing of one case reaches another.")
-        query = streams.select().filter_by(organization=stream.organization, kind="case")
-        query = query.where(
+        query = sa.select(*(streams.c[name] for name in _COLUMNS))
+        query = query.filter_by(organization=stream.organization, kind="case").where(
             streams.c.name.is_not(None), streams.c.status != "staged", streams.c.parent == streams.c.run
         )
-        if not run and any(step.fanout for step in self._journal.state.steps.values()):
-            run = stream.run
-        if run != stream.run:
-            query = query.filter_by(trial=False)
-        return (query.filter_by(run=run) if run else query).order_by(streams.c.created_at, streams.c.position)
+        query = query.where(sa.not_(streams.c.trial) | (streams.c.run == stream.run))
+        return query.filter_by(run=run) if run else query
 
-    async def _note_reading(self, cases: list[str]) -> None:
-        if self._journal.state.opened.agent:
-            await self._store.db.write(partial(_add_readers, cases=cases, reader=self._journal.stream.id))
+    def _one_of_each_id(self, connection: sa.Connection, query: sa.Select[Json]) -> list[Row]:
+        by_name, choice = defaultdict(list), namesakes.Namesakes(connection, self._store)
+        for row in connection.execute(query.order_by(streams.c.created_at, streams.c.position)).all():
+            by_name[row.name].append(row)
+        return [choice.meant(rows, self._journal.stream.run) for rows in by_name.values()]
+
+    async def _note_lookup(self, ctx: ToolContext, read: Sequence[str], *, copied: bool = False) -> None:
+        def note(connection: sa.Connection) -> None:
+            revisions.note_lookup(connection, self._journal, ctx.call_id, read)
+            if copied and self._journal.state.opened.agent:
+                _add_readers(connection, read, self._journal.stream.id)
+
+        await self._store.db.write(note)
 
 
-def _add_readers(connection: sa.Connection, cases: list[str], reader: str) -> None:
+def _add_readers(connection: sa.Connection, cases: Sequence[str], reader: str) -> None:
     for case in cases:
         insert_new(connection, readers, stream=case, reader=reader)
 

@@ -13,15 +13,15 @@ from casework.definitions.toolset import AgentDefinition
 from casework.documents import spool
 from casework.errors import ToolError, UsageError
 from casework.governance.policy import Actor
-from casework.orchestration import children, intake, summaries
+from casework.orchestration import children, intake, revisions, summaries, suspensions
 from casework.orchestration.scheduler import ENDED, Scheduler, halted
 from casework.store import signals
 from casework.store.database import lock
-from casework.store.entries import ChildStarted, Opened
+from casework.store.entries import ChildStarted, Opened, Renewed
 from casework.store.journal import NewStream
 from casework.store.pauses import Pause
 from casework.store.state import CallState
-from casework.store.store import stream_row
+from casework.store.store import Row, stream_row
 from casework.store.tables import streams
 from casework.tools.workspace import Workspace, is_input
 from casework.values import JsonObject
@@ -44,9 +44,14 @@ class ChildRuns:
         title = f"agent:{definition.agent}" if definition.agent else f"workflow:{definition.workflow}"
         if title in callers:
             raise ToolError(f"{title} is already working on this, and cannot be asked again from inside.")
-        new = NewStream.begin(journal.store, journal.stream.organization, journal.stream.keys, parent=journal.stream)
         try:
-            await self._stage(new, args, files, callers)
+            if dropped := await journal.store.db.read(partial(self._dropped, call=call, args=args, files=files)):
+                run, begin = dropped.id, partial(self._take_up, run=dropped.id, renewed=self._renewed(args))
+            else:
+                stream = journal.stream
+                new = NewStream.begin(journal.store, stream.organization, stream.keys, parent=stream)
+                await self._stage(new, args, files, callers)
+                run, begin = new.stream.id, partial(self.scheduler.wake, stream=new.stream.id)
         except UsageError as error:
             raise ToolError(str(error)) from None
 
@@ -55,11 +60,49 @@ class ChildRuns:
             signals.yield_to_urgent(connection, journal.stream)
             if self.leg.state.opened.conversation and (other := children.still_open(connection, self.leg, call)):
                 raise other.in_the_way()  # another turn got there first
-            self.scheduler.wake(connection, new.stream.id)
+            begin(connection)
 
-        started = ChildStarted(call=call.call.id, run=new.stream.id, wait_until=time.time() + definition.wait_seconds)
+        started = ChildStarted(call=call.call.id, run=run, wait_until=time.time() + definition.wait_seconds)
         await journal.append(started, also=wake)
         return None
+
+    def _dropped(
+        self, connection: sa.Connection, call: CallState, args: JsonObject, files: dict[str, bytes]
+    ) -> Row | None:
+        """The child that this step had before it started over. It knows what it has sent, which a new one would not."""
+        state, found = self.leg.state, []
+        if files and self.definition.agent:
+            return None
+        for earlier in state.calls.values():
+            if not (earlier.child and (earlier.step, earlier.call.name) == (call.step, call.call.name)):
+                continue
+            asked = earlier.approval.args if earlier.approval else earlier.call.args
+            if children.named_paths(asked) != children.named_paths(args):
+                continue
+            if state.opened.home and earlier.revision != state.revision:
+                continue  # the case has other files now, and its writes are counted in the case itself
+            row = stream_row(connection, earlier.child.run)
+            if (
+                row.outdated
+                and row.key
+                and row.parent == self.leg.journal.stream.id
+                and not revisions.is_cancelled(row)
+            ):
+                found.append(((asked != args, asked.get("params") != args.get("params")), row))
+        return min(found, key=lambda each: each[0])[1] if found else None
+
+    def _renewed(self, args: JsonObject) -> Renewed:
+        if self.definition.agent:
+            return Renewed(task=args["task"], params=args.get("params", {}))
+        workflow = self.leg.release.workflows[self.definition.workflow or ""]
+        return Renewed(params=setup.params(workflow, args.get("params", {})))
+
+    def _take_up(self, connection: sa.Connection, run: str, renewed: Renewed) -> None:
+        """It starts a revision if it is asked anything new, and otherwise goes on from where it stood."""
+        opened = revisions.coming_state(connection, self.leg.journal.store, stream_row(connection, run)).opened
+        if (renewed.task or "", renewed.params) != (opened.task, opened.params):
+            revisions.revive(connection, self.scheduler, run, renewed)
+        suspensions.release(connection, self.scheduler, [stream_row(connection, run)])
 
     async def outcome(self, call: CallState, child: ChildStarted) -> JsonObject:
         result = await self.leg.journal.store.db.read(partial(self._result, run=child.run))
@@ -101,6 +144,6 @@ class ChildRuns:
             last = [step for step in summary["steps"].values() if step["status"] == "completed"][-1:]
             result |= {key: step[key] for step in last for key in ("summary", "output", "unresolved") if key in step}
             result |= {"error": summary.get("error") or status} if result["status"] == "failed" else {}
-        cases = sa.and_(streams.c.parent == run, streams.c.kind == "case")
+        cases = sa.and_(streams.c.parent == run, streams.c.kind == "case", streams.c.outdated.is_(None))
         counts = summaries.tally(connection, store, row.organization, cases)
         return result | ({"cases": counts} if counts else {})

@@ -56,12 +56,14 @@ def still_open(connection: sa.Connection, leg: Leg, call: CallState) -> Child | 
     if not leg.state.opened.conversation:
         calls = [c for c in calls if (c.call.name, c.call.args) == (call.call.name, call.call.args)]
     first = {c.child.run: c for c in reversed(calls) if c.child}
-    closed = {c.child.run for c in calls if c.child and told(c).get("status") in FINAL}
-    query = sa.select(streams.c.id, streams.c.status).where(streams.c.id.in_(first))
-    local = dict(connection.execute(query.filter_by(organization=leg.journal.stream.organization)).all())
+    closed = {c.child.run for c in calls if c.child and told(c).get("status") in FINAL and not c.stale}
+    query = streams.select().where(streams.c.id.in_(first)).filter_by(organization=leg.journal.stream.organization)
+    local = {row.id: row for row in connection.execute(query)}
     for name, started_by in first.items():
+        if local[name].outdated if name in local else started_by.abandoned:
+            continue
         awaited = started_by.result is None and leg.state.calls.get(started_by.call.id) is started_by
-        active = local[name] not in ENDED if name in local else name not in closed
+        active = local[name].status not in ENDED if name in local else name not in closed
         child = Child(name, started_by, active, awaited)
         if active or (name not in closed and child.answers(call)):
             return child
@@ -70,6 +72,7 @@ def still_open(connection: sa.Connection, leg: Leg, call: CallState) -> Child | 
 
 async def started_earlier(leg: Leg, call: CallState) -> bool:
     calls = await leg.journal.store.db.read(lambda connection: _delegations(connection, leg))
+    calls = [other for other in calls if other is call or not other.abandoned]
     return next(c for c in calls if c.child and call.child and c.child.run == call.child.run) is not call
 
 
@@ -87,7 +90,10 @@ def _delegations(connection: sa.Connection, leg: Leg) -> list[CallState]:
     """The calls that have a child, oldest turn first."""
     store, stream, conversation = leg.journal.store, leg.journal.stream, leg.state.opened.conversation
     if not conversation:
-        return [call for call in leg.state.current_calls() if call.child]
+        state = leg.state
+        current = {call.call.id for call in state.current_calls()}
+        made = (call for call in state.calls.values() if call.child and call.revision == state.revision)
+        return [call for call in made if call.stale or call.call.id in current]
     calls: list[CallState] = []
     turns = conversations.turns(connection, store, stream.organization, conversation)
     parents = set(connection.scalars(sa.select(streams.c.parent).where(streams.c.parent.in_(t.row.id for t in turns))))

@@ -55,26 +55,26 @@ class Frame:
 
 
 class Frames:
-    """The frame that a stream starts in. A case's is its parent's, read once for the whole fan-out."""
+    """The frame that a stream starts in. A case's is its parent's, read once for a fan-out and an epoch of its run."""
 
     KEPT = 32
 
     def __init__(self) -> None:
-        self._by_fanout: dict[str, Frame] = {}
+        self._by_fanout: dict[tuple[str, int], Frame] = {}
 
-    async def of(self, journal: Journal) -> Frame:
+    async def of(self, journal: Journal, epoch: int) -> Frame:
         opened, stream = journal.state.opened, journal.stream
         if stream.fanout is None or stream.parent is None:
             return Frame(opened.workflow, opened.params, opened.callers)
-        if stream.fanout not in self._by_fanout:
+        if (stream.fanout, epoch) not in self._by_fanout:
             parent = await Journal.load(journal.store, stream.parent)
             before = parent.state.at_fanout[stream.fanout]
             started = next(step.started for step in before.values() if step.fanout == stream.fanout)
             prefix = started.step[: started.step.rfind("/") + 1]
             frame = Frame(opened.workflow, started.configuration["params"], tuple(started.configuration["callers"]))
-            around = replace(frame, prefix=prefix, outer={} if prefix else (await self.of(parent)).outer)
+            around = replace(frame, prefix=prefix, outer={} if prefix else (await self.of(parent, epoch)).outer)
             outer = await around.steps(journal.store, before)
             if len(self._by_fanout) >= self.KEPT:
                 del self._by_fanout[next(iter(self._by_fanout))]
-            self._by_fanout[stream.fanout] = replace(frame, outer=outer)
-        return self._by_fanout[stream.fanout]
+            self._by_fanout[stream.fanout, epoch] = replace(frame, outer=outer)
+        return self._by_fanout[stream.fanout, epoch]

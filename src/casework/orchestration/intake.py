@@ -10,6 +10,7 @@ from casework.definitions.release import Release
 from casework.definitions.workflow import ForEach, WorkflowStep
 from casework.documents import Field, InputCase, InputFile, open_cases, open_files
 from casework.errors import InputError, UsageError
+from casework.store.database import insert_new
 from casework.store.entries import Case, Opened
 from casework.store.journal import NewStream
 from casework.store.store import Store, Stream, new_id
@@ -93,7 +94,7 @@ async def stage_cases(
         "step": path,
         "concurrency": step.concurrency,
     }
-    await store.db.write(lambda connection: connection.execute(fanouts.insert(), row))
+    await store.db.write(lambda connection: insert_new(connection, fanouts, **row))
     route = f"{opened.step}/{step.id}" if opened.step and workflow == opened.workflow else step.id
     shared = {name: getattr(opened, name) for name in ("release", "user", "started_at", "options")}
 

@@ -19,20 +19,20 @@ from casework.errors import SetupError, StoreError, Tampered
 from casework.governance import approvals, budgets
 from casework.governance.calls import orphaned
 from casework.governance.policy import Actor
-from casework.orchestration import conversations, leases, step_counts, summaries
+from casework.orchestration import conversations, leases, step_counts, summaries, suspensions
 from casework.orchestration.cases import cases_source
 from casework.orchestration.delegation import Delegation
 from casework.orchestration.frames import Frames
 from casework.orchestration.progress import Progress
 from casework.orchestration.queue import LEGS_PER_WORKER
-from casework.orchestration.scheduler import Parking, Relay, Scheduler, halted, set_row
-from casework.store import blobs, signals, tables
+from casework.orchestration.scheduler import Parking, Relay, Scheduler, set_row
+from casework.store import blobs, signals, suspension, tables
 from casework.store.database import lock
 from casework.store.entries import Claimed, Ended, Entry, Paused
 from casework.store.groups import Part
 from casework.store.journal import Journal
 from casework.store.pauses import WAITING, Fenced, Pause, Signalled, Stopping
-from casework.store.store import stream_row
+from casework.store.store import Row, stream_row
 from casework.tools.offered import Source
 from casework.tools.workspace import Workspace
 
@@ -47,8 +47,23 @@ _ROOT = tables.streams.alias()
 _LOOK = sa.select(
     tables.streams,
     sa.select(_ROOT.c.halted).where(_ROOT.c.id == tables.streams.c.root).scalar_subquery().label("halt"),
+    sa.select(_ROOT.c.epoch).where(_ROOT.c.id == tables.streams.c.root).scalar_subquery().label("root_epoch"),
     sa.exists().where(tables.signals.c.stream == tables.streams.c.id).label("signalled"),
 ).where(tables.streams.c.id == sa.bindparam("stream"))
+
+
+@dataclass(frozen=True)
+class Outside:
+    """What the rest of its run means for a stream."""
+
+    halt: str | None
+    epoch: int
+    suspension: str | None
+
+    @classmethod
+    def of(cls, connection: sa.Connection, looked: Row) -> "Outside":
+        marked = suspension.of(connection, looked.id) if looked.root_epoch else None
+        return cls(looked.halt, looked.root_epoch, marked)
 
 
 class Troubles:
@@ -146,16 +161,17 @@ class LegRunner:
         return self._scheduler.legs.poke()
 
     async def _run(self, stream: str, running: Running) -> None:
-        def look(connection: sa.Connection) -> tuple[Journal, dict[int, Entry], str | None] | None:
+        def look(connection: sa.Connection) -> tuple[Journal, dict[int, Entry], Outside] | None:
             row = connection.execute(_LOOK, {"stream": stream}).one()
             if (row.status, row.leg) != ("running", running.leg) or row.key is None:
                 return None  # a spare leg
             journal = Journal.read(connection, self._store, self._store.stream(connection, row))
-            return journal, signals.pending(connection, journal.stream) if row.signalled else {}, row.halt
+            waiting = signals.pending(connection, journal.stream) if row.signalled else {}
+            return journal, waiting, Outside.of(connection, row)
 
         if (found := await self._store.db.read(look)) is None:
             return None
-        journal, waiting, halt = found
+        journal, waiting, outside = found
         too_old = journal.state.owned and time.time() - journal.last_at > self._orphan_seconds
         await journal.append(Claimed(worker=self._worker), *waiting.values(), also=Part(self._claim, [list(waiting)]))
         running.journal = journal
@@ -165,11 +181,11 @@ class LegRunner:
                 await orphaned(journal, call)
         while True:
             try:
-                result = await self._work(journal, halt, too_old)
+                result = await self._work(journal, outside, too_old)
                 running.relay = self._offer(running)
-                return await self._park(journal, result, running.relay)
+                return await self._park(journal, result, running.relay, outside)
             except Signalled:
-                waiting, halt = await self._store.db.write(partial(self._look_again, journal=journal))
+                waiting, outside = await self._store.db.write(partial(self._look_again, journal=journal))
                 await self._take(journal, waiting)
             except Stopping:
                 # It stays `running`, with no leg, so the next sweep by any worker starts it again.
@@ -190,27 +206,31 @@ class LegRunner:
         if waiting:
             await journal.append(*waiting.values(), also=lambda connection: signals.consume(connection, list(waiting)))
 
-    def _look_again(self, connection: sa.Connection, journal: Journal) -> tuple[dict[int, Entry], str | None]:
+    def _look_again(self, connection: sa.Connection, journal: Journal) -> tuple[dict[int, Entry], Outside]:
         lock(connection, journal.stream.organization)
         set_row(connection, journal.stream.id, again=False)
-        return signals.pending(connection, journal.stream), halted(connection, journal.stream.root)
+        row = connection.execute(_LOOK, {"stream": journal.stream.id}).one()
+        return signals.pending(connection, journal.stream), Outside.of(connection, row)
 
-    async def _work(self, journal: Journal, halt: str | None, too_old: bool) -> Ended | Pause:
+    async def _work(self, journal: Journal, outside: Outside, too_old: bool) -> Ended | Pause:
         state = journal.state
         if state.ended or state.cancelled:
             return state.ended or Ended(status="cancelled")
+        if outside.suspension:
+            return Pause("outdated", suspension.DETAIL)
         if too_old:
             return Ended(
                 status="failed",
                 error="Its worker died too long ago for it to go on by itself. Use `casework runs retry`.",
             )
-        if halt:
-            return Pause("halted", halt)
+        if outside.halt:
+            return Pause("halted", outside.halt)
         if len(journal.fruitless_owners - {self._worker}) >= MOST_DEATHS:
             # It may be what kills them, and would then go through every worker for ever.
             return Pause("halted", f"{MOST_DEATHS} workers in a row died at the same point of this work")
         try:
-            return await Progress(await self._leg(journal), self._scheduler, await self._frames.of(journal)).to_end()
+            leg, frame = await self._leg(journal), await self._frames.of(journal, outside.epoch)
+            return await Progress(leg, self._scheduler, frame).to_end()
         except Pause as pause:
             return pause
         except SetupError as error:
@@ -241,7 +261,7 @@ class LegRunner:
         delegation = Delegation(leg, self._scheduler, definition, actor, workspace)
         return Source(delegation, definition, inward=definition.a2a_url is None)
 
-    async def _park(self, journal: Journal, result: Ended | Pause, relay: Relay | None) -> None:
+    async def _park(self, journal: Journal, result: Ended | Pause, relay: Relay | None, outside: Outside) -> None:
         stream, state = journal.stream, journal.state
         entry: Entry
         values: dict[str, object]
@@ -258,6 +278,8 @@ class LegRunner:
                 summaries.summarize(state, detail=result.detail),
             )
             status = "waiting" if result.reason in WAITING else "paused"
+            if outside.suspension:
+                status = suspensions.stopped_as(outside.suspension)
             values = {"status": status, "reason": result.reason, "wake_at": result.until, "outcome": None}
         values["steps"] = step_counts.label(stream.keys, state.opened.step, summary["steps"])
         unanswered = isinstance(result, Ended) and any(
@@ -266,12 +288,18 @@ class LegRunner:
         values["summary"] = summaries.seal(stream, summary)
         halt = result.detail if isinstance(result, Pause) and result.halts else None
         parking = Parking(stream.id, stream.organization, values, halt, unanswered, relay)
-        await journal.append(entry, also=Part(self._scheduler.park, [parking]))
+        leaves_cases = isinstance(result, Ended) and outside.epoch and state.fanouts
+        await journal.append(entry, also=Part(self._end_batch if leaves_cases else self._scheduler.park, [parking]))
         self._scheduler.legs.poke()
         telemetry.count("legs", kind=stream.kind, status=str(values["status"]))
         telemetry.event(
             str(values["status"]), stream=stream.id, run=stream.root, reason=getattr(result, "reason", None)
         )
+
+    def _end_batch(self, connection: sa.Connection, parkings: list[Parking]) -> None:
+        self._scheduler.park(connection, parkings)
+        for each in parkings:
+            suspensions.drop_suspended(connection, self._scheduler, each.stream)
 
     def _abandon(self, connection: sa.Connection, stream: str, leg: str, why: str) -> None:
         """A journal that cannot be read cannot be ended either, so only its row says that it failed."""
@@ -286,6 +314,7 @@ class LegRunner:
             budgets.settle_abandoned(connection, abandoned)
         approvals.void(connection, [stream])
         set_row(connection, stream, status="failed", reason=None, wake_at=None, leg=None, again=False, summary=summary)
+        suspensions.drop_suspended(connection, self._scheduler, stream)
         self._scheduler.settled(connection, (row, "failed"))
 
 

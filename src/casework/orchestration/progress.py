@@ -1,26 +1,25 @@
 """Takes a stream from where its journal stands to its end, or to a pause."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import sqlalchemy as sa
 
 from casework.agents.leg import Leg
 from casework.agents.step import run_agent
-from casework.definitions import expressions
 from casework.definitions.workflow import ForEach, Step
 from casework.errors import ExpressionError
+from casework.governance import approvals
 from casework.governance.calls import orphaned
-from casework.orchestration import cancelling, delegation, fanout, unknowns
+from casework.orchestration import delegation, fanout, renewals, suspensions, unknowns
 from casework.orchestration.frames import Frame
 from casework.orchestration.scheduler import Scheduler
 from casework.orchestration.steps import Steps
 from casework.orchestration.summaries import ANSWER
 from casework.store.database import lock
-from casework.store.entries import Ended, Revised
-from casework.store.pauses import Pause
+from casework.store.entries import Ended, Reopened, Revised
+from casework.store.pauses import Pause, Signalled
 from casework.values import plain
-
-MAX_OUTCOME = 200
 
 
 @dataclass(frozen=True)
@@ -41,26 +40,45 @@ class Progress:
 
     async def _advance(self) -> Ended:
         state = self.leg.state
-        if state.arrivals:
-            await self._revise()
+        if state.unrenewed:
+            await self._renew_format_1()
+        await self._settle_outdated_calls()
+        if state.revision_due:
+            await self.leg.journal.append(Revised(), also=partial(self._suspend_all_but, standing=set()))
         if state.opened.fault and state.revision == 1:
             return Ended(status="failed", error=state.opened.fault)
         return await self._answer(state.opened.agent) if state.opened.agent else await self._workflow()
 
-    async def _revise(self) -> None:
-        """A revision waits for unknown effects, because its steps are shown what has been done."""
-        journal, stream = self.leg.journal, self.leg.journal.stream
-        for call in journal.state.calls.values():
+    async def _settle_outdated_calls(self) -> None:
+        """Steps that start over wait for unknown effects, because they are shown what has been done."""
+        journal, state = self.leg.journal, self.leg.state
+        outdated = [call for call in state.calls.values() if call.stale or state.revision_due]
+        for call in outdated:
             if call.intent and call.result is None:
                 await orphaned(journal, call)
-        if any(call.unknown for call in journal.state.calls.values()):
-            raise Pause("effect", "new files wait until an unknown effect is resolved. See `casework effects list`")
+        if any(call.unknown for call in outdated):
+            what = "new files" if state.arrivals else "steps that are out of date"
+            raise Pause("effect", f"{what} wait until an unknown effect is resolved. See `casework effects list`")
 
-        def cancel_children(connection: sa.Connection) -> None:
-            lock(connection, stream.organization)
-            cancelling.cancel(connection, self.scheduler, cancelling.descendants(connection, stream.id), "a revision")
+    async def _renew_format_1(self) -> None:
+        """An earlier version reopened a `for_each`, and left later steps as they were."""
+        journal, state = self.leg.journal, self.leg.state
+        fanouts = [step.fanout for step in state.steps.values() if step.fanout]
+        first = next((fanout for fanout in fanouts if fanout in state.unrenewed), None)
+        if first is None:
+            return
 
-        await journal.append(Revised(), also=cancel_children)
+        def stop_later_work(connection: sa.Connection) -> None:
+            self._suspend_all_but(connection, standing=set(fanouts[: fanouts.index(first) + 1]))
+            approvals.void(connection, [journal.stream.id])
+
+        await journal.append(Reopened(fanout=first, renews=True), also=stop_later_work)
+        raise Signalled  # the run's epoch has changed
+
+    def _suspend_all_but(self, connection: sa.Connection, standing: set[str]) -> None:
+        stream = self.leg.journal.stream
+        lock(connection, stream.organization)
+        suspensions.suspend_all_but(connection, self.scheduler, stream.id, standing)
 
     async def _answer(self, agent: str) -> Ended:
         leg = self.leg
@@ -86,8 +104,7 @@ class Progress:
             how = "was blocked" if stopped.status == "blocked" else "failed"
             return Ended(status="failed", error=f"Step '{stopped.step}' {how}: {stopped.error}")
         try:
-            value = expressions.evaluate(outcome, await self.frame.scope(leg)) if outcome else None
+            text = renewals.outcome_of(outcome, await self.frame.scope(leg)) if outcome else None
         except ExpressionError as error:
             return Ended(status="failed", error=plain(f"The outcome {error}"))
-        text = None if value is None else expressions.as_text(value)[:MAX_OUTCOME]
         return Ended(status="partial" if await fanout.some_failed(leg.journal) else "completed", outcome=text)

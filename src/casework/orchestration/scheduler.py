@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from casework.governance import approvals
 from casework.store import signals
 from casework.store.database import Work, lock
-from casework.store.entries import Entry, Reopened
+from casework.store.entries import Entry
 from casework.store.pauses import Signalled
 from casework.store.store import Row, Store, stream_row
 from casework.store.tables import fanouts, organizations, streams
@@ -148,13 +148,6 @@ class Scheduler:
         if row.fanout and row.status != "running" and halted(connection, row.root):
             self._tell_parent(connection, row)  # it will not be admitted, so its parent must not wait for it
 
-    def revive(self, connection: sa.Connection, row: Row, entry: Entry) -> None:
-        """Signal a case that may have ended. Its fan-out, and every one above it, then waits for it again."""
-        self.signal(connection, row, entry)
-        if row.fanout and row.status in ENDED:
-            approvals.void(connection, [row.parent])  # a sign-off was asked for on results that no longer stand
-            self.revive(connection, stream_row(connection, row.parent), Reopened(fanout=row.fanout))
-
     def start(self, connection: sa.Connection, *starting: str, relays: Sequence[Relay] = ()) -> None:
         def leg_for(stream: str) -> str:
             if relay := next(free, None):
@@ -213,7 +206,10 @@ class Scheduler:
         if state == "active":
             return
         parent = stream_row(connection, row.parent)
-        if state == "paused" and (parent.status, parent.reason) == ("waiting", "children") and parent.wake_at is None:
+        if row.outdated:
+            if parent.status not in ENDED:
+                self.wake(connection, parent.id)  # it may be waiting for other cases than these, so it must look
+        elif state == "paused" and (parent.status, parent.reason) == ("waiting", "children") and parent.wake_at is None:
             # Saying so needs no leg, and a leg for each of 10,000 decisions would make the parent's journal long.
             set_row(connection, parent.id, status="paused", reason="child")
             self.settled(connection, (parent, "paused"))
@@ -260,7 +256,9 @@ class Scheduler:
     def resume(self, connection: sa.Connection, root: str) -> None:
         row = stream_row(connection, root)
         set_row(connection, root, halted=None)
-        self._wake_paused(connection, streams.c.root == root, streams.c.reason.not_in(("approval", "child")))
+        self._wake_paused(
+            connection, streams.c.root == root, streams.c.reason.not_in(("approval", "child", "outdated"))
+        )
         if row.halted:
             active = sa.select(streams.c.parent).filter_by(root=root).where(streams.c.status.in_(ACTIVE))
             for parent in filter(None, connection.scalars(active.distinct()).all()):

@@ -18,7 +18,7 @@ from casework.definitions.release import beside
 from casework.definitions.workflow import AgentStep, ApprovalStep, ForEach, ScriptStep, Step, ToolStep, WorkflowStep
 from casework.errors import CaseworkError, SetupError, StoreError
 from casework.governance import approvals
-from casework.orchestration import fanout
+from casework.orchestration import fanout, renewals
 from casework.orchestration.frames import Frame
 from casework.orchestration.scheduler import Scheduler
 from casework.store.entries import Call, CallAnswered, CallProposed, Handoff, StepEnded, StepStarted
@@ -117,11 +117,12 @@ class Steps:
 
     async def _script(self, step: ScriptStep, path: str, scope: Scope) -> Handoff:
         leg, file = self.leg, beside("workflows", step.script)
-        await self._started(StepStarted(step=path, type="script", name=file))
+        args = expressions.render(step.args, scope)
+        await self._started(StepStarted(step=path, type="script", name=file, given=renewals.fingerprint(args)))
         output = await leg.runtime.scripts.run(
             leg.release.text(file),
             "run",
-            expressions.render(step.args, scope),
+            args,
             name=file,
             files={},
             now=datetime.fromisoformat(leg.state.opened.started_at),
@@ -143,8 +144,9 @@ class Steps:
     async def _workflow(self, frame: Frame, step: WorkflowStep, path: str, scope: Scope) -> Handoff:
         """Its steps run in this stream, on this workspace. Its output is that of the last one that ran."""
         workflow = self.leg.release.workflows[step.workflow]
-        params = setup.params(workflow, expressions.render(step.args, scope))
-        await self._started(StepStarted(step=path, type="workflow", name=step.workflow))
+        args = expressions.render(step.args, scope)
+        params, given = setup.params(workflow, args), renewals.fingerprint(args)
+        await self._started(StepStarted(step=path, type="workflow", name=step.workflow, given=given))
         if stopped := await self.run(frame.inside(step.id, step.workflow, params), workflow.steps):
             raise StepFailed(f"{stopped.step.rpartition('/')[2]}: {stopped.error}")
         return Handoff()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import sqlalchemy as sa
 
 from casework.errors import Tampered
+from casework.store import suspension
 from casework.store.entries import CallAnswered, Ended
 from casework.store.keys import OrganizationKeys
 from casework.store.state import State, StepState, within
@@ -118,6 +119,8 @@ def case_of(connection: sa.Connection, store: Store, row: Row, halted: str | Non
     """`{id, status, outcome, steps, error}`"""
     summary, status = unseal(connection, store, row), public_status(row.status, halted)
     settled = status not in ("running", "paused")
+    if row.reason == suspension.REASON:
+        summary = {"steps": summary["steps"], "detail": suspension.DETAIL}
     return {
         "id": label(store.keys(connection, row.organization), row.name) or row.id,
         "status": status,
@@ -125,6 +128,7 @@ def case_of(connection: sa.Connection, store: Store, row: Row, halted: str | Non
         "steps": with_cases(connection, store, summary["steps"], status),
         "error": summary.get("error") if settled else None,
         **({"waiting": summary.get("detail")} if row.status in ("waiting", "paused") else {}),
+        **({"out_of_date": True} if row.outdated else {}),
     }
 
 
@@ -164,6 +168,7 @@ def _as_output(cases: Iterable[JsonObject]) -> Json:
             },
         }
         for case in cases
+        if not case.get("out_of_date")
     ]
 
 

@@ -7,8 +7,7 @@ from pathlib import Path, PurePosixPath
 import sqlalchemy as sa
 
 from casework.errors import Conflict
-from casework.governance import approvals
-from casework.orchestration import summaries
+from casework.orchestration import namesakes, revisions, summaries
 from casework.orchestration.scheduler import halted
 from casework.service import attaching, looking, views
 from casework.service.access import Acting, needs
@@ -53,6 +52,7 @@ def _case(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
         "fields": state.opened.case.fields if state.opened.case else {},
         "files": [path for path in state.files if not state.is_checked(path)],
         "timeline": timeline(history),
+        "sent_by_other_work": namesakes.writes_about(connection, store, row),
     }
 
 
@@ -68,7 +68,7 @@ async def add_files(
 
     def work(connection: sa.Connection) -> list[str]:
         row = stream_row(connection, stream.id)
-        if "cancelled" in (row.status, stream_row(connection, row.run).status):
+        if revisions.is_cancelled(row) or stream_row(connection, row.run).status == "cancelled":
             raise Conflict(f"{row.run} was cancelled, so its cases take no more files. Start a new run.")
         waiting = [s for s in signals.pending(connection, stream).values() if isinstance(s, FilesAdded)]
         state = Journal.read(connection, store, store.stream(connection, row)).state
@@ -80,8 +80,7 @@ async def add_files(
                 new.append(File(path=_free(name, {file.path for file in held + new}), blob=blob.id, size=size))
                 blobs.insert(connection, [blob])
         if new:
-            approvals.void(connection, [row.id])
-            scheduler.revive(connection, row, FilesAdded(by=acting.user.name, files=tuple(new)))
+            revisions.revive(connection, scheduler, row.id, FilesAdded(by=acting.user.name, files=tuple(new)))
             scheduler.lift_halt(connection, row.root)
         return [file.path for file in new]
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from casework.errors import Tampered
-from casework.orchestration import summaries
+from casework.orchestration import namesakes, summaries
 from casework.orchestration.scheduler import ENDED, halted
 from casework.service import inbox, looking, views
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import case_around, find_work
 from casework.service.timeline import timeline
-from casework.store import chain, tables
+from casework.store import chain, suspension, tables
 from casework.store import entries as e
 from casework.store.journal import fold
 from casework.store.state import State, StepState
@@ -37,6 +37,7 @@ async def show(deployment: Deployment, acting: Acting, run: str, case: str | Non
             "effects": list(connection.scalars(unknown.filter_by(stream=row.id))),
             "held": row.held,
             "held_above": _held_above(connection, row),
+            "sent_by_other_work": namesakes.writes_about(connection, store, row),
             "around": row.kind == "run" and row.parent and place_of(connection, store, row),
         }
         # A batch's whole cost is a sum over every case, and is its own page's to show.
@@ -55,7 +56,8 @@ async def version(deployment: Deployment, acting: Acting, run: str, case: str | 
 
 def _version(connection: sa.Connection, row: Row) -> str:
     status = summaries.public_status(row.status, halted(connection, row.root))
-    return f"{chain.head_of(connection, row.id).seq}-{status}-{row.held:d}{row.key is None:d}"
+    others = namesakes.last_change(connection, row) * 1000
+    return f"{chain.head_of(connection, row.id).seq}-{status}-{row.held:d}{row.key is None:d}-{others:.0f}"
 
 
 def _held_above(connection: sa.Connection, row: Row) -> bool:
@@ -96,6 +98,8 @@ def read(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
         return shown | {"damaged": str(error)}
     ended, events = state.ended if row.status in ENDED else None, _events(history, state)
     paused = state.paused if state.paused and row.status in ("waiting", "paused") else None
+    if row.reason == suspension.REASON:
+        paused = e.Paused(reason=row.reason, detail=suspension.DETAIL)
     endings = {entry.step: stamped.seq for stamped in history if isinstance(entry := stamped.entry, e.StepEnded)}
     # A tool step hands on no more than its receipt.
     said = (path for path, _ in state.handoffs() if state.steps[path].started.type != "tool")
@@ -106,6 +110,7 @@ def read(connection: sa.Connection, store: Store, row: Row) -> JsonObject:
         "error": ended and ended.error,
         "waiting": None if row.status in ENDED else halt or (paused and paused.detail),
         "paused_for": paused and paused.reason,
+        "out_of_date": row.outdated,
         "dry_run": state.opened.options.dry_run,
         "fields": state.opened.case.fields if state.opened.case else state.opened.params,
         "revision": state.revision,

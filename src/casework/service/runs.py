@@ -13,7 +13,7 @@ from casework.definitions import setup
 from casework.definitions.release import Release
 from casework.definitions.scenario import Script
 from casework.errors import Conflict, UsageError, unknown
-from casework.orchestration import cancelling, intake
+from casework.orchestration import cancelling, intake, revisions, summaries
 from casework.orchestration.scheduler import ENDED
 from casework.service import project
 from casework.service.access import Acting, needs
@@ -120,7 +120,7 @@ async def resume(deployment: Deployment, acting: Acting, run: str) -> str:
 
 @needs("work")
 async def retry(deployment: Deployment, acting: Acting, run: str) -> str:
-    """Go on from the failure in each failed case, and in the run itself if it failed. Nothing else is touched."""
+    """Go on from the failure in each failed case, and in the run itself if it failed. Later steps follow."""
     scheduler = await deployment.scheduler()
 
     def work(connection: sa.Connection) -> str:
@@ -130,9 +130,12 @@ async def retry(deployment: Deployment, acting: Acting, run: str) -> str:
         if found.status == "cancelled":
             raise Conflict(f"{found.id} was cancelled, and cannot be retried. Start a new run.")
         own = [row for row in cancelling.descendants(connection, found.id) if row.run == found.id]
-        for row in [found, *own]:
-            if row.status in ("failed", "blocked") and row.key is not None:
-                scheduler.revive(connection, row, Retried(by=acting.user.name))
+        failed = [row for row in [found, *own] if row.status in ("failed", "blocked")]
+        steps = summaries.unseal(connection, deployment.store, found)["steps"].values()
+        if not failed and found.status in ENDED and any(step.get("out_of_date") for step in steps):
+            failed = [found]  # an earlier version left them so
+        for row in failed:
+            revisions.revive(connection, scheduler, row.id, Retried(by=acting.user.name))
         scheduler.resume(connection, found.root)
         return str(found.id)
 

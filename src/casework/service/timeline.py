@@ -60,7 +60,7 @@ def _public(entry: e.Entry, event: _Event, around: list[StepState]) -> _Event | 
 
 
 def _describe(entry: e.Entry, state: State) -> _Event | None:
-    detail = entry.model_dump(mode="json", exclude_defaults=True, exclude={"step", "native", "parameters"})
+    detail = entry.model_dump(mode="json", exclude_defaults=True, exclude={"step", "native", "parameters", "given"})
     match entry:
         case e.Opened():
             files = [file.path for file in entry.files]
@@ -74,6 +74,14 @@ def _describe(entry: e.Entry, state: State) -> _Event | None:
             return "observed", f"{entry.by} added {', '.join(files)}", {"files": files}
         case e.Revised():
             return "runtime", "a new revision began", {}
+        case e.Renewed():
+            return "runtime", "it was given new results of earlier steps", {}
+        case e.Reopened(renews=True):
+            return "runtime", "a case runs again, so the later steps start over", {}
+        case e.Outdated():
+            return "runtime", "what it had read of other work changed, so nothing more is sent from that", {}
+        case e.Suspended():
+            return "runtime", "the results that it started from changed, so its approvals are void", {}
         case e.StepStarted() if entry.type != "unstarted":
             return "runtime", f"started: {entry.type} {entry.name}".strip(), {} if entry.type == "for_each" else detail
         case e.ModelReplied() if entry.text and (entry.calls or entry.rewrite):  # text alone is the handoff

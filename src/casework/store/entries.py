@@ -146,7 +146,7 @@ class Ended(Entry):
 
 
 class Revised(Entry):
-    """The files that were added take effect, and the steps start again."""
+    """The files that were added, or a renewal, take effect, and the steps start again."""
 
 
 # Signals: entries that someone other than the owner asked for
@@ -169,6 +169,26 @@ class Reopened(Entry):
     """A case of this fan-out, which had ended, runs again."""
 
     fanout: str
+    renews: bool = False
+    """The later steps start over. Format 1 kept some of them, and marked those."""
+
+
+class Outdated(Entry):
+    """What these calls were told, of a case or a child run, has changed. With none, an earlier turn was told it."""
+
+    calls: tuple[str, ...] = ()
+
+
+class Suspended(Entry):
+    """The results that this work was started from no longer stand, so its approvals are void."""
+
+
+class Renewed(Entry):
+    """Its parent has reached it again with something new, which starts a revision. What is None stays as it was."""
+
+    case: Case | None = None
+    task: str | None = None
+    params: JsonObject | None = None
 
 
 class ApprovalDecided(Entry):
@@ -203,6 +223,8 @@ class StepStarted(StepEntry):
     configuration: JsonObject = Field(default_factory=dict)
     checked: bool = False
     """It has draft checks, so all that the model says in it is private."""
+    given: str = ""
+    """The digest of a script's or a workflow's arguments."""
 
 
 class StepEnded(StepEntry):

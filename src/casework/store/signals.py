@@ -5,8 +5,8 @@ import hmac
 import sqlalchemy as sa
 
 from casework.errors import Tampered
-from casework.store import chain
-from casework.store.entries import Cancelled, Entry, FilesAdded, Reopened
+from casework.store import chain, suspension
+from casework.store.entries import Cancelled, Entry, FilesAdded, Outdated, Renewed, Reopened, Suspended
 from casework.store.pauses import Signalled
 from casework.store.store import Stream
 from casework.store.tables import signals
@@ -14,7 +14,9 @@ from casework.store.tables import signals
 _PENDING = signals.select().where(signals.c.stream == sa.bindparam("stream")).order_by(signals.c.id)
 _URGENT = sa.select(signals.c.id).where(
     signals.c.stream.in_(sa.bindparam("streams", expanding=True)),
-    sa.or_(*(signals.c.kind == kind.__name__ for kind in (Cancelled, FilesAdded, Reopened))),
+    sa.or_(
+        *(signals.c.kind == kind.__name__ for kind in (Cancelled, FilesAdded, Outdated, Renewed, Reopened, Suspended))
+    ),
 )
 
 
@@ -43,5 +45,12 @@ def consume(connection: sa.Connection, ids: list[int]) -> None:
 
 def yield_to_urgent(connection: sa.Connection, *streams: Stream) -> None:
     """Refuse to start anything new while a cancellation, or something else that outdates the work, waits."""
+    yield_to_signals(connection, *streams)
+    if any(stream.parent and suspension.of(connection, stream.id) for stream in streams):
+        raise Signalled
+
+
+def yield_to_signals(connection: sa.Connection, *streams: Stream) -> None:
+    """One statement for many streams. It is enough before a model's call, which changes nothing outside."""
     if connection.execute(_URGENT, {"streams": [stream.id for stream in streams]}).first():
         raise Signalled

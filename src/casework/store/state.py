@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from casework.store import entries as e
+from casework.store.mentions import is_case, mentions
 from casework.values import JsonObject
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "expired", "void"]
@@ -54,6 +55,10 @@ class CallState:
     intent: e.EffectIntended | None = None
     child: e.ChildStarted | None = None
     result: e.Receipt | e.CallAnswered | None = None
+    stale: bool = False
+    """What it read no longer stands. What it sent was sent all the same."""
+    abandoned: bool = False
+    """It was proposed from results that no longer stand, so it may not start, and its child may not go on."""
 
     @property
     def receipt(self) -> e.Receipt | None:
@@ -68,6 +73,13 @@ class CallState:
         """An approver changed its arguments."""
         approval, asked = self.approval, self.call.args
         return approval is not None and approval.args != asked | {k: approval.args[k] for k in approval.request.bound}
+
+    @property
+    def looked_up(self) -> str | None:
+        """The id of the case that it read."""
+        if self.receipt and (self.receipt.tool, self.receipt.outcome) == ("cases.get", "ok"):
+            return str(self.receipt.args["case"])
+        return None
 
     @property
     def finished(self) -> bool:
@@ -101,6 +113,7 @@ class StepState:
     micro_usd: int = 0
     tokens: int = 0
     out_of_date: bool = False
+    """Only in what format 1 stored. Such a step now starts over."""
 
     @property
     def compacted(self) -> e.Compacted | None:
@@ -128,6 +141,15 @@ class Revision:
     ended: e.Ended | None
 
 
+@dataclass(frozen=True)
+class Fanout:
+    """A `for_each` step's cases, and how they were last started."""
+
+    id: str
+    revision: int
+    params: JsonObject
+
+
 class State:
     def __init__(self, opened: e.Opened) -> None:
         self.opened = opened
@@ -137,6 +159,8 @@ class State:
         self.calls: dict[str, CallState] = {}
         self.approvals: dict[str, Approval] = {}
         self.arrivals: list[e.File] = []
+        self.added_by = ""
+        self.renewed = False
         self.earlier: list[Revision] = []
         self.reservation: e.SpendReserved | None = None
         self.paused: e.Paused | None = None
@@ -146,6 +170,11 @@ class State:
         """A worker claimed the stream and has not let go of it."""
         self.at_fanout: dict[str, dict[str, StepState]] = {}
         """For each fan-out, the steps as they stood when it began."""
+        self.fanouts: dict[str, Fanout] = {}
+        """By step. A `for_each` that starts over keeps its fan-out."""
+        self.unrenewed: list[str] = []
+        """Fan-outs that format 1 reopened, whose later steps have still to start over."""
+        self._stale_lookups: list[CallState] = []
         self._finding: e.Ended | None = None
         self._places: dict[str, int] = {}
         """The order in which steps first started. One that starts over keeps its place."""
@@ -155,6 +184,25 @@ class State:
     @property
     def revision(self) -> int:
         return len(self.earlier) + 1
+
+    @property
+    def revision_due(self) -> bool:
+        return bool(self.arrivals) or self.renewed
+
+    @property
+    def is_question(self) -> bool:
+        """A person or an automation asked an agent, and no other work uses the answer."""
+        return self.opened.agent is not None and not self.opened.callers
+
+    def standing_work(self) -> set[str]:
+        """The fan-outs and the child runs that were started from results that still stand."""
+        if self.revision_due:
+            return set()
+        found = {step.fanout for step in self.steps.values() if step.fanout}
+        for call in self.calls.values():
+            if call.child and call.revision == self.revision and not call.abandoned:
+                found.add(call.child.run)
+        return found
 
     def new_call_ids(self, count: int) -> list[str]:
         return [f"c{len(self.calls) + number}" for number in range(1, count + 1)]
@@ -222,15 +270,27 @@ class State:
                 self._retry()
             case e.FilesAdded():
                 self.arrivals += entry.files
-                self.ended = None
+                self.ended, self.added_by = None, entry.by
                 self._void_approvals()
+            case e.Renewed():
+                given = {name: value for name, value in entry if value is not None}
+                self.opened = self.opened.model_copy(update=given)
+                self.ended, self.cancelled, self.renewed = None, False, True
+                self._void_approvals()
+            case e.Suspended():
+                self._void_approvals()
+            case e.Outdated():
+                self._outdate(entry)
             case e.Revised():
                 self.earlier.append(Revision(self.revision, self.steps, self._finding))
                 inputs = [file for file in self.files.values() if file.path.startswith("input/")]
                 self.files = {file.path: file for file in [*inputs, *self.arrivals]}
                 self.steps, self._places, self.arrivals, self._finding = {}, {}, [], None
-            case e.Reopened():
+                self.renewed, self.unrenewed = False, []
+            case e.Reopened(renews=True):
                 self._reopen(entry.fanout)
+            case e.Reopened():
+                self._reopen_as_format_1(entry.fanout)
 
     def _apply_to_step(self, entry: e.StepEntry) -> None:
         if isinstance(entry, e.SpendSettled):
@@ -271,6 +331,7 @@ class State:
                 holder.approval = self.approvals[entry.id] = Approval(entry)
             case e.FannedOut():
                 step.fanout = entry.fanout
+                self.fanouts[entry.step] = Fanout(entry.fanout, self.revision, step.started.configuration["params"])
                 self.at_fanout[entry.fanout] = {path: replace(other) for path, other in self.steps.items()}
             case e.FileWritten():
                 self.files[entry.file.path] = entry.file
@@ -282,8 +343,10 @@ class State:
                 step.drafts.clear()
 
     def _add_call(self, step: str, call: e.Call) -> CallState:
-        self.calls[call.id] = CallState(step, call, self.revision)
-        return self.calls[call.id]
+        added = self.calls[call.id] = CallState(step, call, self.revision)
+        stale = [lookup for lookup in self._stale_lookups if not self._is_read_again(lookup)]
+        added.abandoned = bool(stale) and self._may_rest_on(added, stale)
+        return added
 
     def _resolve(self, call: CallState, entry: e.EffectResolved) -> None:
         if entry.happened and call.receipt:
@@ -313,7 +376,86 @@ class State:
                 self._forget(path)
 
     def _reopen(self, fanout: str) -> None:
-        """The later steps began from results that no longer stand."""
+        """A case runs again. Its `for_each` waits for it, and every later step starts over."""
+        path = next((path for path, step in self.steps.items() if step.fanout == fanout), None)
+        if path is None:
+            return
+        self._start_over_after(path)
+        self.steps[path].ended = None
+        kept = {step.fanout for step in self.steps.values()} - {fanout}
+        self.unrenewed = [other for other in self.unrenewed if other in kept]
+
+    def _outdate(self, entry: e.Outdated) -> None:
+        """The first step that read the old result starts over, and so does every later one.
+
+        A question that has asked for approval, or has acted, goes on instead, so that its other calls need not wait.
+        """
+        live = [call for step in self.steps.values() for call in step.calls]
+        lookups = [call for call in live if call.call.id in entry.calls and call.receipt and not call.stale]
+        if entry.calls and not lookups:
+            return
+        for lookup in lookups:
+            lookup.stale = True
+        has_acted = any(call.approval or call.intent or call.child for call in live)
+        if lookups and not (self.is_question and has_acted):
+            self._start_over_at(lookups[0].step)
+        else:
+            self._stale_lookups += lookups
+            self._abandon_calls(live, lookups)
+
+    def _abandon_calls(self, calls: list[CallState], lookups: list[CallState]) -> None:
+        """Of a question, those that came after the lookups. With no lookups, an earlier turn made them."""
+        after = calls[calls.index(lookups[0]) + 1 :] if lookups else [call for call in calls if not call.child]
+        for call in after:
+            if call.finished and not call.child:
+                continue
+            if call not in lookups and self._may_rest_on(call, lookups):
+                call.abandoned = True
+                if call.approval:
+                    call.approval.void = True
+
+    def _may_rest_on(self, call: CallState, lookups: list[CallState]) -> bool:
+        """It does, unless it is about another case that was looked up, and mentions none of these."""
+        args = [call.call.args, call.approval.args if call.approval else None]
+        if any(lookup.looked_up and mentions(args, lookup.looked_up) for lookup in lookups):
+            return True
+        others = (other.looked_up for other in self.calls.values() if not other.stale)
+        return not any(case and is_case(args, case) for case in others)
+
+    def _is_read_again(self, lookup: CallState) -> bool:
+        for call in self.calls.values():
+            if call.stale or call.receipt is None or call.receipt.outcome == "failed":
+                continue
+            if lookup.looked_up and call.looked_up == lookup.looked_up:
+                return True
+            if not lookup.looked_up and call.call.name == lookup.call.name:
+                return True
+        return False
+
+    def _start_over_at(self, path: str) -> None:
+        if self.steps[path].started.type == "section":
+            path = path.rpartition("/")[0]
+        self._start_over_after(path)
+        self._start_over(path)
+
+    def _start_over_after(self, path: str) -> None:
+        self.ended = None
+        self._void_approvals()
+        paths = list(self.steps)
+        for outer in paths:
+            if within(path, outer):
+                self.steps[outer].ended = None
+        for later in paths[paths.index(path) + 1 :]:
+            self._start_over(later)
+
+    def _start_over(self, path: str) -> None:
+        for call in self.calls.values():
+            if call.revision == self.revision and within(call.step, path):
+                call.stale = call.abandoned = True
+        self._forget(path)
+
+    def _reopen_as_format_1(self, fanout: str) -> None:
+        """The entries that follow such a `Reopened` were written under these rules, and fold under no others."""
         self.ended = None
         self._void_approvals()
         paths = list(self.steps)
@@ -334,6 +476,8 @@ class State:
                 step.ended = None
             else:
                 self._forget(path)
+        if list(self.steps)[-1] != reopened:
+            self.unrenewed.append(fanout)
 
     def _in_flight(self, path: str) -> bool:
         calls = (call for call in self.current_calls() if within(call.step, path))

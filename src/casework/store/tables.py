@@ -65,6 +65,8 @@ streams = sa.Table(
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Column("updated_at", sa.Double, nullable=False),
     sa.Column("steps", sa.LargeBinary),  # a case's steps' statuses when it last stopped, as a label
+    sa.Column("outdated", sa.Text),  # suspended or dropped: what it was started from no longer stands
+    sa.Column("epoch", sa.Integer, nullable=False, server_default="0"),  # on a root: goes up when any such mark changes
     sa.Index("streams_by_fanout", "fanout", "status", "position"),
     sa.Index("streams_for_counts", "fanout", "status", "reason", "outcome", "steps", "position"),
     sa.Index("streams_by_status", "status", "organization"),
@@ -184,6 +186,24 @@ readers = sa.Table(
     metadata,
     sa.Column("stream", sa.Text, primary_key=True),
     sa.Column("reader", sa.Text, primary_key=True),
+)
+
+lookups = sa.Table(
+    "casework_lookups",  # who read a case, or a run's list of cases, and must hear when it changes
+    metadata,
+    sa.Column("stream", sa.Text, primary_key=True),
+    sa.Column("reader", sa.Text, primary_key=True),
+    sa.Column("call", sa.Text, primary_key=True),
+    sa.Column("status", sa.Text, nullable=False),  # fresh, told, or missed by a reader whose run had ended
+    sa.Index("lookups_by_status", "status"),
+)
+
+subjects = sa.Table(
+    "casework_subjects",  # the writes that other streams made about a case
+    metadata,
+    sa.Column("stream", sa.Text, primary_key=True),
+    sa.Column("writer", sa.Text, primary_key=True),
+    sa.Column("call", sa.Text, primary_key=True),
 )
 
 leases = sa.Table(

@@ -275,7 +275,7 @@ def _destroy(connection: sa.Connection, store: Store, acting: Acting, rows: dict
         )
         # An effect's key stays, so that the same write is still not sent twice.
         connection.execute(tables.effects.update().where(tables.effects.c.stream.in_(some)).values(body=b""))
-        for table in tables.signals, tables.approvals, tables.readers:
+        for table in tables.signals, tables.approvals, tables.readers, tables.lookups, tables.subjects:
             connection.execute(table.delete().where(table.c.stream.in_(some)))
         connection.execute(feeds.delete().where(feeds.c.run.in_(some)))
         # The row of a blob in the blob store stays until its object is gone, so that a crash forgets none.
