@@ -5,7 +5,8 @@ import json
 import pytest
 
 from casework.testing import call
-from support.desk import ALLOW, ASK_FIRST, TOOLS, eventually, finished
+from support.desk import ALLOW, ASK_FIRST, eventually
+from support.processes import RUN, Office
 
 pytestmark = pytest.mark.usefixtures("either_database")
 
@@ -66,6 +67,12 @@ def payments(desk):
     return Payments(desk)
 
 
+@pytest.fixture
+def office(project):
+    with Office(project) as office:
+        yield office
+
+
 def test_no_payment_starts_after_a_revision_and_a_rejected_sign_off(payments, project):
     project.policy(ALLOW, ASK_FIRST)
     payments.start(SIGN, PAY)
@@ -89,40 +96,36 @@ def test_no_payment_starts_after_a_revision_and_a_rejected_sign_off(payments, pr
     assert [case["id"] for case in payments.shown["steps"]["pay"]["output"]] == ["11", "12"]
 
 
-SLOW = '''
-
-@tool
-def wire(packet: str):
-    """Pay, and wait until the test lets the call end."""
-    import time
-
-    log("send", packet=packet, amount=0)
-    while not (HERE / "go").exists():
-        time.sleep(0.02)
-    return {"paid": packet}
-'''
-
-
 @pytest.mark.parametrize("killed", [False, True])
-def test_a_revision_stops_payments_that_another_process_is_making(payments, desk, project, killed):
-    project.write("tools/office.py", TOOLS + SLOW)
-    wire = {"id": "wire", "tool": "office.wire", "args": {"packet": "${case.id}"}}
-    payments.start(SIGN, PAY | {"steps": [wire]})
-    paying = desk.spawn("approvals", "approve", desk.pending[0]["id"])
-    try:
-        eventually(lambda: payments.paid)
-        payments.owe({"37": 0})
-        revising = desk.spawn("cases", "add", payments.run, "37", project.write("new/bill.txt", "Reversed."))
-        eventually(lambda: payments.shown["cases"][3].get("out_of_date"))
-        if killed:
-            paying.kill()
-    finally:
-        project.write("go", "")
-    finished(paying), finished(revising)
-    project("runs", "resume", payments.run)
-    payments.decide("reject", step="sign")
+def test_a_revision_stops_payments_that_another_process_is_making(office, project, killed):
+    send = {"id": "send", "tool": "office.send"}
+    pay = {"id": "pay", "for_each": "steps.cases.output.map(c, c.id)", "concurrency": 1, "steps": [send]}
+    office.batch(3)
+    review = {"id": "cases", "for_each": "input", "steps": [{"id": "look", "tool": "office.lookup"}]}
+    project.workflow("batch", review, SIGN, pay)
+    project(*RUN)
+    office.hold(lambda call: call["what"] == "send")
+    paying = office.spawn("approvals", "approve", project("approvals", "list")[0]["id"])
+    eventually(lambda: office.held)
 
-    assert (payments.paid, payments.shown["status"]) == ([("11", 0)], "failed")
+    def let_the_payment_end():
+        eventually(lambda: office.sql("SELECT 1 FROM casework_streams WHERE outdated IS NOT NULL"))
+        if killed:
+            paying.crash()
+        office.release()
+
+    with office.meanwhile(let_the_payment_end):
+        project("cases", "add", "last", "3", project.write("new/bill.txt", "Reversed."))
+    paying.finished()
+    project("runs", "resume", "last")
+    [again] = project("approvals", "list").json
+    project("approvals", "reject", again["id"])
+    assert (office.sent, project("runs", "show", "last")["status"]) == (["1"], "failed")
+
+    office.resolve_truthfully()
+    project("runs", "retry", "last")
+    project("approvals", "approve", project("approvals", "list")[0]["id"])
+    assert (office.sent, project("runs", "show", "last")["status"]) == (["1", "2", "3"], "completed")
 
 
 def test_a_case_that_is_retried_while_later_ones_wait_is_paid_once(payments, project):

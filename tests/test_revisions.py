@@ -23,7 +23,7 @@ def add(desk, project):
 def test_new_files_review_that_case_alone_and_send_nothing_again(desk, project, add):
     desk.steps(
         {"id": "work", "agent": "clerk", "task": "On packet ${case.id}."},
-        after=[{"id": "report", "agent": "clerk"}],
+        after=[{"id": "report", "agent": "clerk", "task": "Report."}],
         outcome="steps.work.summary",
     )
     desk.run()
@@ -32,9 +32,9 @@ def test_new_files_review_that_case_alone_and_send_nothing_again(desk, project, 
     run = add()
 
     assert (run.code, [case["outcome"] for case in run["cases"]]) == (0, ["Nothing to do.", "Complete."])
-    assert (desk.sent, {request.task for request in desk.model.requests}) == ([("37", "bill")], {"On packet 37."})
+    tasks = {request.task for request in desk.model.requests}
+    assert (desk.sent, tasks) == ([("37", "bill")], {"On packet 37.", "Report."})
     assert '"tool": "office.send"' in desk.model.requests[0].messages[0].text
-    assert run["steps"]["report"]["out_of_date"]
     case = project("cases", "show", "last", "37")
     assert (case["revision"], [revision["outcome"] for revision in case["earlier_revisions"]]) == (2, ["Asked."])
 
@@ -114,10 +114,10 @@ def test_no_step_acts_on_new_results_under_the_old_sign_off(desk, project, add, 
     assert again["step"] == "sign"
     project("approvals", "reject", again["id"])
     run = project("runs", "retry", "last")
-    assert (list(run["steps"]), [asked["step"] for asked in desk.pending]) == (["packets", "sign", "note"], ["sign"])
+    assert (list(run["steps"]), [asked["step"] for asked in desk.pending]) == (["packets", "sign"], ["sign"])
 
 
-def test_a_run_that_had_ended_runs_no_later_step_again(desk, project, add):
+def test_a_run_that_had_ended_runs_its_later_steps_again(desk, project, add):
     project.agent("planner", plan=[{"id": "only", "task": "Sum up."}])
     desk.model.on("planner", "Summed up.")
     desk.records({"Asked.": "down"})
@@ -126,8 +126,9 @@ def test_a_run_that_had_ended_runs_no_later_step_again(desk, project, add):
 
     after = add()["steps"]
 
-    assert [after[name] for name in ("report", "sum")] == [before[n] | {"out_of_date": True} for n in ("report", "sum")]
-    assert len(desk.calls("lookup")) == 1
+    assert [steps["report"]["status"] for steps in (before, after)] == ["failed", "completed"]
+    assert [looked["packet"] for looked in desk.calls("lookup")] == ["Asked.", "Complete."]
+    assert after["sum"]["summary"] == "Summed up."
 
 
 def test_what_an_out_of_date_step_read_is_no_evidence(desk, project, add):
@@ -135,7 +136,8 @@ def test_what_an_out_of_date_step_read_is_no_evidence(desk, project, add):
     project.agent("reporter", checks={"draft": ["looked"]})
     project("lock")
     desk.model.on("reporter", "As it was.")
-    desk.steps(WORK, after=[LOOK_UP, {"id": "sign", "approval": "leads"}, {"id": "say", "agent": "reporter"}])
+    once = LOOK_UP | {"when": f"{FINDING} == 'Asked.'"}
+    desk.steps(WORK, after=[once, {"id": "sign", "approval": "leads"}, {"id": "say", "agent": "reporter"}])
     desk.run()
     add()
 
@@ -144,7 +146,7 @@ def test_what_an_out_of_date_step_read_is_no_evidence(desk, project, add):
     assert project("runs", "show", "last")["steps"]["say"]["status"] == "blocked"
 
 
-def test_a_second_pass_still_sees_the_first_while_a_case_of_that_is_reviewed_again(desk, project, add):
+def test_a_second_pass_waits_while_a_case_of_the_first_is_reviewed_again(desk, project, add):
     ask = {"id": "ask", "approval": "leads"}
     count = {"id": "count", "tool": "office.lookup", "args": {"packet": "${string(size(steps.packets.output))}"}}
     desk.steps(ask | {"when": "case.id == '37'"}, after=[{"id": "again", "for_each": "['x']", "steps": [ask, count]}])
@@ -153,6 +155,10 @@ def test_a_second_pass_still_sees_the_first_while_a_case_of_that_is_reviewed_aga
     [second] = desk.pending
     add()
 
-    project("approvals", "approve", second["id"])
+    assert (project("approvals", "approve", second["id"]).code, desk.calls("lookup")) == (1, [])
+    for case in "37", "x":
+        [asked] = desk.pending
+        assert asked["case"] == case
+        project("approvals", "approve", asked["id"])
 
     assert [looked["packet"] for looked in desk.calls("lookup")] == ["2"]

@@ -73,7 +73,7 @@ def test_three_bad_cases_in_200_give_197_results_and_a_retry_touches_only_those_
     assert sorted(made["packet"] for made in desk.calls("lookup")[before:]) == ["200", "7", "99"]
 
 
-def test_a_retry_continues_an_agents_history_and_marks_later_steps_out_of_date(desk, project, either_database):
+def test_a_retry_continues_an_agents_history_and_runs_later_steps_again(desk, project, either_database):
     desk.steps({"id": "work", "agent": "clerk"}, after=[lookup("report", "12")])
     desk.model.on("clerk", call("office.send", document="bill"), lambda request: 1 / 0)
     run = desk.run()
@@ -83,7 +83,7 @@ def test_a_retry_continues_an_agents_history_and_marks_later_steps_out_of_date(d
     retried = project("runs", "retry", run["id"])
 
     assert (retried["status"], len(desk.model.requests), desk.sent) == ("completed", 3, [("37", "bill")])
-    assert (retried["steps"]["report"]["out_of_date"], len(desk.calls("lookup"))) == (True, 1)
+    assert (retried["steps"]["report"]["status"], len(desk.calls("lookup"))) == ("completed", 2)
 
 
 def test_a_failed_step_fails_its_case_unless_it_says_continue(desk):
