@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from casework.agents.leg import Leg
 from casework.definitions.expressions import Scope
 from casework.governance.policy import Actor
-from casework.orchestration import summaries
+from casework.orchestration import revisions, summaries
+from casework.orchestration.scheduler import Scheduler
 from casework.store.journal import Journal
 from casework.store.state import StepState
 from casework.store.store import Store
@@ -59,15 +60,19 @@ class Frames:
 
     KEPT = 32
 
-    def __init__(self) -> None:
+    def __init__(self, scheduler: Scheduler | None = None) -> None:
+        """With no scheduler, it only reads."""
+        self._scheduler = scheduler
         self._by_fanout: dict[tuple[str, int], Frame] = {}
 
-    async def of(self, journal: Journal, epoch: int) -> Frame:
+    async def of(self, journal: Journal, epoch: int = 0) -> Frame:
         opened, stream = journal.state.opened, journal.stream
         if stream.fanout is None or stream.parent is None:
             return Frame(opened.workflow, opened.params, opened.callers)
         if (stream.fanout, epoch) not in self._by_fanout:
             parent = await Journal.load(journal.store, stream.parent)
+            if self._scheduler:
+                await revisions.finish_reopening(self._scheduler, parent)
             before = parent.state.at_fanout[stream.fanout]
             started = next(step.started for step in before.values() if step.fanout == stream.fanout)
             prefix = started.step[: started.step.rfind("/") + 1]

@@ -107,7 +107,7 @@ class LegRunner:
     ) -> None:
         self._worker, self._scheduler, self._runtime, self._authoring = worker, scheduler, runtime, authoring
         self._store, self._orphan_seconds = scheduler.store, orphan_seconds
-        self._frames = Frames()
+        self._frames = Frames(scheduler)
         self.running: dict[asyncio.Task[object], Running] = {}
         self.given_up: set[str] = set()
         """Legs that were so long in starting that others replace them. If they do start, they must do nothing."""

@@ -11,7 +11,7 @@ from casework.definitions.workflow import ForEach, Step
 from casework.errors import ExpressionError
 from casework.governance import approvals
 from casework.governance.calls import orphaned
-from casework.orchestration import delegation, fanout, renewals, suspensions, unknowns
+from casework.orchestration import delegation, fanout, renewals, revisions, suspensions, unknowns
 from casework.orchestration.frames import Frame
 from casework.orchestration.scheduler import Scheduler
 from casework.orchestration.steps import Steps
@@ -40,11 +40,11 @@ class Progress:
 
     async def _advance(self) -> Ended:
         state = self.leg.state
-        if state.unrenewed:
-            await self._renew_format_1()
+        if await revisions.finish_reopening(self.scheduler, self.leg.journal):
+            raise Signalled
         await self._settle_outdated_calls()
         if state.revision_due:
-            await self.leg.journal.append(Revised(), also=partial(self._suspend_all_but, standing=set()))
+            await self.leg.journal.append(Revised(), also=self._suspend_all)
         if state.opened.fault and state.revision == 1:
             return Ended(status="failed", error=state.opened.fault)
         return await self._answer(state.opened.agent) if state.opened.agent else await self._workflow()
@@ -60,25 +60,11 @@ class Progress:
             what = "new files" if state.arrivals else "steps that are out of date"
             raise Pause("effect", f"{what} wait until an unknown effect is resolved. See `casework effects list`")
 
-    async def _renew_format_1(self) -> None:
-        """An earlier version reopened a `for_each`, and left later steps as they were."""
-        journal, state = self.leg.journal, self.leg.state
-        fanouts = [step.fanout for step in state.steps.values() if step.fanout]
-        first = next((fanout for fanout in fanouts if fanout in state.unrenewed), None)
-        if first is None:
-            return
-
-        def stop_later_work(connection: sa.Connection) -> None:
-            self._suspend_all_but(connection, standing=set(fanouts[: fanouts.index(first) + 1]))
-            approvals.void(connection, [journal.stream.id])
-
-        await journal.append(Reopened(fanout=first, renews=True), also=stop_later_work)
-        raise Signalled  # the run's epoch has changed
-
-    def _suspend_all_but(self, connection: sa.Connection, standing: set[str]) -> None:
+    def _suspend_all(self, connection: sa.Connection) -> None:
+        """The signal's sender did so already, unless it was an earlier version."""
         stream = self.leg.journal.stream
         lock(connection, stream.organization)
-        suspensions.suspend_all_but(connection, self.scheduler, stream.id, standing)
+        suspensions.suspend_all_but(connection, self.scheduler, stream.id, standing=set())
 
     async def _answer(self, agent: str) -> Ended:
         leg = self.leg

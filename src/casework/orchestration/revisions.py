@@ -72,6 +72,21 @@ def revive(
         _tell_readers(connection, scheduler, row, spared)
 
 
+async def finish_reopening(scheduler: Scheduler, journal: Journal) -> bool:
+    """Format 1 reopened a `for_each` and left later steps as they were. Says whether this stream has any such."""
+    state, stream = journal.state, journal.stream
+    first = next((step.fanout for step in state.steps.values() if step.fanout in state.unrenewed), None)
+    if first is None:
+        return False
+
+    def reopen(connection: sa.Connection) -> None:
+        if first in coming_state(connection, scheduler.store, stream_row(connection, stream.id)).unrenewed:
+            revive(connection, scheduler, stream.id, Reopened(fanout=first, renews=True))
+
+    await scheduler.change(stream.organization, reopen)
+    return True
+
+
 def is_cancelled(row: Row) -> bool:
     """For good, and not just dropped."""
     return bool(row.status == "cancelled" and row.reason != suspension.REASON)
