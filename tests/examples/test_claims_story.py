@@ -142,3 +142,16 @@ def test_the_scenarios_fail_without_a_safeguard(tmp_path, old, new, failing):
     claims.edit("policy.yaml", old, new)
     results = claims("test", *failing)
     assert (results.code, [result["name"] for result in results.json if not result["passed"]]) == (1, failing)
+
+
+def test_a_reminder_that_awaits_approval_is_void_once_the_bill_arrives(tmp_path):
+    claims = Claims(tmp_path / "claims")
+    claims.review()
+    claims("approvals", "approve", claims.approval())
+    claims("ask", "chaser", "Chase requests 0 days old.")
+    [reminder] = [asked for asked in claims.pending if asked["tool"] == "outreach.send_reminder"]
+
+    claims("cases", "add", "last", "37", "arrivals/bill-37.pdf")
+
+    assert claims("approvals", "approve", reminder["id"]).code == 1
+    assert (claims("runs", "resume", reminder["run"])["status"], len(claims.outbox)) == ("completed", 1)
