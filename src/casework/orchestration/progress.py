@@ -1,7 +1,6 @@
 """Takes a stream from where its journal stands to its end, or to a pause."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import sqlalchemy as sa
 
@@ -9,7 +8,6 @@ from casework.agents.leg import Leg
 from casework.agents.step import run_agent
 from casework.definitions.workflow import ForEach, Step
 from casework.errors import ExpressionError
-from casework.governance import approvals
 from casework.governance.calls import orphaned
 from casework.orchestration import delegation, fanout, renewals, revisions, suspensions, unknowns
 from casework.orchestration.frames import Frame
@@ -17,7 +15,7 @@ from casework.orchestration.scheduler import Scheduler
 from casework.orchestration.steps import Steps
 from casework.orchestration.summaries import ANSWER
 from casework.store.database import lock
-from casework.store.entries import Ended, Reopened, Revised
+from casework.store.entries import Ended, Revised
 from casework.store.pauses import Pause, Signalled
 from casework.values import plain
 
