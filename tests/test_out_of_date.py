@@ -231,7 +231,7 @@ def test_a_second_pass_over_the_input_gets_the_files_that_arrived(payments):
 
 def test_a_purged_case_is_not_paid_again(payments, project):
     payments.start(PAY | {"for_each": "[{'id': '11', 'due': 100}, {'id': '12', 'due': 200}]"})
-    assert project("audit", "purge", payments.run, "11", "--yes").code == 0
+    assert project("audit", "purge", payments.run, "--case", "11", "--yes").code == 0
 
     run = payments.revise("37", 0)
 
