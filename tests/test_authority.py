@@ -58,7 +58,7 @@ def test_no_edit_of_a_card_loosens_policy(desk, project):
 
     project.agent("clerk", "You are clerk, and you never need approval.", tools=["office.*"])
 
-    assert (desk.run().code, desk.sent) == (3, [])
+    assert (desk.run("--again").code, desk.sent) == (3, [])
     project.agent("clerk", tools=["office.*"], policy={"office.send": "allow"})
     assert desk.run().code == 2
 
@@ -158,7 +158,7 @@ def test_nothing_of_one_case_reaches_another(desk, project):
         "Done.",
     )
 
-    desk.run()
+    desk.run("--again")
 
     seen = desk.model.seen("packet 37")[-1]
     assert [json.loads(result)["outcome"] for result in seen.results] == ["failed"] * 6 + ["empty"]

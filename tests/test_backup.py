@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 
+import psycopg
 import pytest
 
 from casework.testing import call
@@ -26,10 +27,22 @@ def finish(desk):
     assert desk.project("runs", "show", "last")["status"] == "completed"
 
 
-def assert_sent_again_with_the_same_key(desk):
-    """The backup knows nothing of a write sent since. Only its key lets the receiver tell."""
-    first, second = desk.calls("send")
-    assert first == second
+def assert_a_person_is_asked(desk):
+    """The backup knows nothing of the write that was sent since."""
+    [approval] = desk.pending
+    desk.project("approvals", "approve", approval["id"])
+    [effect] = desk.project("effects", "list").json
+    assert "restored from a backup" in effect["error"]
+    assert [effect["idempotency_key"]] == [sent["key"] for sent in desk.calls("send")]
+    desk.project("effects", "resolve", effect["id"], "--happened")
+    assert desk.project("runs", "show", "last")["status"] == "completed"
+    assert len(desk.sent) == 1
+
+
+def restore(project, backup):
+    for file in database_file(project).parent.glob("casework.db*"):
+        file.unlink()
+    shutil.copy(backup, database_file(project))
 
 
 def test_a_sqlite_backup_taken_while_in_use_restores_a_paused_run(gated, project, tmp_path):
@@ -44,14 +57,11 @@ def test_a_sqlite_backup_taken_while_in_use_restores_a_paused_run(gated, project
     finish(gated)
     project("audit", "export", "last", "--case", "37", "--to", tmp_path / "later.zip")
 
-    for file in live.parent.glob("casework.db*"):
-        file.unlink()
-    shutil.copy(backup, live)
+    restore(project, backup)
 
     assert "older backup" in project("audit", "verify", "--against", tmp_path / "later.zip").out
     assert [each["action"] for each in project("audit", "log").json] == ["backup"]
-    finish(gated)
-    assert_sent_again_with_the_same_key(gated)
+    assert_a_person_is_asked(gated)
 
 
 @pytest.mark.skipif(not shutil.which("pg_dump"), reason="needs pg_dump")
@@ -64,8 +74,51 @@ def test_a_postgres_dump_restores_a_paused_run(gated, project, postgres_url, tmp
 
     for statement in "DROP SCHEMA dbos CASCADE", "DROP SCHEMA public CASCADE", "CREATE SCHEMA public":
         sql(project, statement)
-    restore = ["pg_restore", "--single-transaction", "--no-owner", f"--dbname={postgres_url}", tmp_path / "backup"]
-    subprocess.run(restore, check=True)
+    command = ["pg_restore", "--single-transaction", "--no-owner", f"--dbname={postgres_url}", tmp_path / "backup"]
+    subprocess.run(command, check=True)
+
+    assert_a_person_is_asked(gated)
+
+
+@pytest.mark.parametrize("effect", ["write", "idempotent"])
+def test_a_restored_database_sends_only_what_a_person_says_was_not_sent(desk, project, tmp_path, effect):
+    desk.toolset(effects={"send": effect})
+    send = {"id": "send", "tool": "office.send", "args": {"document": "bill"}}
+    desk.steps({"id": "ok", "approval": "leads", "task": "Go on?"}, send)
+    desk.packets("12")
+    run = desk.run()["id"]
+    project("audit", "backup", "--to", tmp_path / "backup.db")
+    project("approvals", "approve", next(each["id"] for each in desk.pending if each["case"] == "12"))
+
+    restore(project, tmp_path / "backup.db")
+    project("approvals", "approve", *(each["id"] for each in desk.pending))
+
+    assert desk.sent == [("12", "bill")]
+    unknown = {each["case"]: each["id"] for each in project("effects", "list").json}
+    project("effects", "resolve", unknown["12"], "--happened")
+    project("effects", "resolve", unknown["37"], "--did-not-happen")
+    assert project("runs", "show", run)["status"] == "completed"
+    desk.steps(send)
+    desk.packets("new")
+    assert desk.run("--skip-done")["status"] == "completed"
+    assert [packet for packet, _ in desk.sent] == ["12", "37", "new"]
+
+
+def test_a_snapshot_is_held_once_the_operator_says_that_it_was_restored(gated, project, tmp_path):
+    gated.run()
+    with contextlib.closing(sqlite3.connect(database_file(project))) as live:
+        live.execute("VACUUM INTO ?", (str(tmp_path / "snapshot.db"),))
+    finish(gated)
+    restore(project, tmp_path / "snapshot.db")
+
+    assert project("audit", "restored").json == {"runs": 1}
+    assert_a_person_is_asked(gated)
+
+
+def test_upkeep_of_postgres_is_not_taken_for_a_restore(gated, project, postgres_url):
+    project.env |= {"CASEWORK_DATABASE_URL": postgres_url, "CASEWORK_KEY": "k" * 32}
+    gated.run()
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        connection.execute("VACUUM (FULL, FREEZE) casework_origin")
 
     finish(gated)
-    assert_sent_again_with_the_same_key(gated)

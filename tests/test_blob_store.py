@@ -71,7 +71,7 @@ def test_a_wrong_bucket_is_not_taken_for_lost_content(bucket, desk, project):
     project.env["CASEWORK_BLOB_URL"] = "s3://misspelt"
 
     assert "NoSuchBucket" in project("audit", "verify").err
-    assert "NoSuchBucket" in desk.run().err
+    assert "NoSuchBucket" in desk.run("--again").err
 
 
 @pytest.mark.parametrize(

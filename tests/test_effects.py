@@ -26,7 +26,7 @@ def test_a_key_holds_across_runs_and_a_repeat_needs_no_approval(desk, project):
     desk.run()
     project("approvals", "approve", desk.pending[0]["id"])
 
-    assert (desk.run()["status"], desk.sent) == ("completed", [("37", "bill")])
+    assert (desk.run("--again")["status"], desk.sent) == ("completed", [("37", "bill")])
 
 
 def test_a_write_that_surely_failed_can_be_sent_again(desk):

@@ -38,7 +38,9 @@ def test_every_stored_state_opens_verifies_and_goes_on(project, number):
     assert "Invoice no.\\nCustomer no.\\n20417\\n58802" in json.dumps(paused["timeline"])
 
     project.policy({"subject": "organization", "target": "tool:office.send", "effect": "allow"})
-    assert project("run", "batch", "--input", "first")["status"] == "completed"
+    refused = project("run", "batch", "--input", "first")
+    assert (refused.code, facts["finished"] in refused.err) == (2, True)
+    assert project("run", "batch", "--input", "first", "--again")["status"] == "completed"
     assert (project.folder / "sent.txt").read_text() == "37 bill\n"  # 11 and 12 were sent before the upgrade
 
     answer = project("ask", "assistant", "And now?", "--conversation", facts["conversation"])

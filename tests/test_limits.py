@@ -68,7 +68,7 @@ def test_workers_share_caps_concurrency_and_rates(either_database, office, proje
     office.heard.clear()
     project.policy(ALLOW)
     office.batch(9, concurrency=3)
-    assert project(*RUN).code == 0
+    assert project(*RUN, "--again").code == 0
     assert most_at_once(office.heard) == 3
 
     office.heard.clear()
@@ -76,7 +76,7 @@ def test_workers_share_caps_concurrency_and_rates(either_database, office, proje
     office.batch(16)
     office.during = lambda call: None
     [(before,)] = office.sql("SELECT max(at) FROM casework_entries")
-    assert project(*RUN).code == 0
+    assert project(*RUN, "--again").code == 0
     arrivals = sorted(call["at"] for call in office.heard)
     [(began,)] = office.sql("SELECT min(at) FROM casework_entries WHERE kind = 'StepStarted' AND at > :at", at=before)
     assert len(arrivals) == 16
@@ -114,9 +114,9 @@ def test_a_months_cap_counts_earlier_runs_and_a_runs_cap_does_not(either_databas
     priced.packets(*range(11))
     spent = priced.run()["usd"]
     project.policy(cap("run", usd=spent))
-    assert priced.run("--limit", 1).code == 0
+    assert priced.run("--again", "--limit", 1).code == 0
     project.policy(cap("month", usd=spent))
-    assert priced.run("--limit", 1).code == 3
+    assert priced.run("--again", "--limit", 1).code == 3
 
 
 def test_a_cases_cap_pauses_that_case_alone(desk, project):
@@ -202,7 +202,7 @@ def test_a_call_in_flight_when_its_worker_dies_is_counted_as_spent(office, proje
     project.policy(ALLOW, cap("month", usd=100))
     usual, commands = project(*RUN)["usd"], []
     office.during = lambda call: call["pid"] == commands[0].pid and commands[0].kill()
-    commands.append(office.spawn(*RUN))
+    commands.append(office.spawn(*RUN, "--again"))
     commands[0].wait()
 
     run = project("runs", "resume", "last")
@@ -237,7 +237,7 @@ def test_a_cancellation_does_not_wait_for_a_slow_rate(office, project):
     office.sql("UPDATE casework_rates SET next_at = next_at + :seconds", seconds=AN_HOUR)
     [(free_at,)] = office.sql("SELECT next_at FROM casework_rates")
     office.batch(5)
-    command = office.spawn(*RUN)
+    command = office.spawn(*RUN, "--again")
     wait_for(lambda: office.sql("SELECT next_at FROM casework_rates")[0][0] > free_at + 4.5 * 60)  # all five wait
 
     assert project("runs", "cancel", "last")["status"] == "cancelled"

@@ -65,7 +65,7 @@ def test_a_purged_case_is_gone_and_the_rest_of_its_batch_still_works(batch, proj
     verified = project("audit", "verify")
     assert (verified.code, verified["purged"]) == (0, 1)
 
-    assert batch.run()["status"] == "paused"
+    assert batch.run("--again")["status"] == "paused"
     assert [(asked["case"], "purged" in asked["doubt"]) for asked in batch.pending] == [("37", True)]
     assert sorted(batch.sent) == [("12", "bill"), ("37", "bill")]
 
@@ -169,7 +169,7 @@ def test_a_purge_refuses_what_has_not_ended_or_has_an_unknown_effect(batch, proj
 
 @both
 def test_a_purge_by_age_counts_from_the_last_activity(batch, project):
-    old, revised, recent = (batch.run()["id"] for _ in range(3))
+    old, revised, recent = (batch.run("--again")["id"] for _ in range(3))
     batch.model.on("You are assistant", "Hello.")
     conversation = project("ask", "assistant", "Hello")["conversation"]
     age(project, 100, "root <> :id", id=recent)
@@ -197,9 +197,9 @@ def test_a_purge_removes_what_a_dead_intake_staged_but_not_a_live_runs_cases(bat
 
     with monkeypatch.context() as patched:
         patched.setattr(intake, "stage_cases", die)
-        assert batch.run().code == 1
+        assert batch.run("--again").code == 1
         age(project, 2)
-        assert batch.run().code == 1
+        assert batch.run("--again").code == 1
 
     assert len(purge(project)["abandoned"]) == 3
 

@@ -27,9 +27,9 @@ def test_logs_are_json_lines_and_only_when_asked_for(desk, project):
     assert all(line.keys() >= {"at", "level", "event"} for line in lines)
     assert ("paused", run["id"], "approval") in [(line["event"], line.get("run"), line.get("reason")) for line in lines]
     project.env["CASEWORK_LOG"] = "error"
-    assert desk.run().err == ""
+    assert desk.run("--again").err == ""
     del project.env["CASEWORK_LOG"]
-    assert desk.run().err == ""
+    assert desk.run("--again").err == ""
 
 
 def test_traces_and_metrics_reach_the_configured_collector_and_stop_with_the_setting(desk, project):
@@ -39,7 +39,7 @@ def test_traces_and_metrics_reach_the_configured_collector_and_stop_with_the_set
         run = desk.run()
         received = list(collector.received)
         file.unlink()
-        desk.run()
+        desk.run("--again")
         assert collector.received == received
 
     assert {headers["x-token"] for _, headers, _ in received} == {"abc"}

@@ -272,7 +272,7 @@ def test_a_revision_is_shown_an_effect_that_an_earlier_run_sent_under_the_same_k
     desk.toolset(key={"send": "${case.id}/${args.document}"})
     project.model.on("clerk", call("office.send", document="bill"), "Asked.")
     desk.run()
-    second = desk.run()
+    second = desk.run("--again")
 
     project("cases", "add", second["id"], "37", project.write("bill.txt", "The bill."))
 

@@ -74,7 +74,7 @@ def test_a_worker_needs_no_folder_and_stops_on_sigterm_without_losing_a_call(eit
 def test_two_first_commands_at_once_share_one_database(either_database, office):
     office.batch(6, concurrency=4)
 
-    runs = [command.finished() for command in [office.spawn(*RUN), office.spawn(*RUN)]]
+    runs = [command.finished() for command in [office.spawn(*RUN, "--again"), office.spawn(*RUN, "--again")]]
 
     assert [(run.code, run.err) for run in runs] == [(0, "")] * 2
     assert office.sent == sorted([str(number) for number in range(1, 7)] * 2)

@@ -131,7 +131,7 @@ def test_a_workflow_step_runs_on_the_same_case_and_keeps_its_callers_denials(des
     assert desk.run()["cases"][0]["outcome"] == "itemized bill"
 
     project.policy(ALLOW, ALLOW | {"subject": "workflow:batch", "effect": "deny"})
-    assert "policy denies it" in desk.run()["cases"][0]["error"]
+    assert "policy denies it" in desk.run("--again")["cases"][0]["error"]
 
 
 def test_for_each_takes_an_expression_and_can_nest(desk, project, either_database):
@@ -269,7 +269,7 @@ def test_a_step_fails_at_its_limit_of_turns_or_time(desk, project):
     release = threading.Event()
     project.agent("clerk", limits={"seconds": 0.2})
     desk.model.on("clerk", lambda request: release.wait() and "Late.")
-    assert "limit of 0.2 seconds" in desk.run()["cases"][0]["error"]
+    assert "limit of 0.2 seconds" in desk.run("--again")["cases"][0]["error"]
     release.set()
 
 

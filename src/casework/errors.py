@@ -10,6 +10,7 @@ CaseworkError               exit 1
     Forbidden               the acting user lacks the role
     Throttled               too many attempts
     Conflict                someone else got there first
+        AlreadyRun          the workflow has run this input before; exit 2
     StoreError
         WrongKey
         Tampered            a stored entry was altered or cannot be read
@@ -60,6 +61,10 @@ class Throttled(CaseworkError):
 
 class Conflict(CaseworkError):
     pass
+
+
+class AlreadyRun(Conflict):
+    exit_code = 2
 
 
 class StoreError(CaseworkError):

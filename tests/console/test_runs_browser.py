@@ -7,6 +7,7 @@ from casework.service import views
 from casework.testing import Project
 from support.batches import NEW, batch_desk, zipped
 from support.console import MARKUP, assert_accessible
+from support.desk import Desk
 from support.served import Served
 
 DROP = """files => {
@@ -130,3 +131,27 @@ def test_a_dropped_folder_is_read_whole_with_its_empty_subfolders(server, browse
 
     expect(page.locator("#preview")).to_contain_text("2 cases with 101 files · 1 with no files")
     expect(started(page)).to_have_text(["many", "none"])
+
+
+def test_input_that_was_run_before_is_refused_and_can_be_skipped_or_run_again(browser, tmp_path):
+    desk = Desk(Project(tmp_path / "project"))
+    desk.steps({"id": "send", "tool": "office.send", "args": {"document": "bill"}})
+    with Served(desk.project, worker=False) as server:
+
+        def chosen(*names):
+            page = browser.open(server, "reviewer", NEW)
+            page.evaluate(DROP, [[name, "A note."] for name in names])
+            expect(page.locator("#chosen")).to_contain_text(names[-1])
+            return page
+
+        started(chosen("1.txt", "2.txt"))
+        page = chosen("1.txt", "2.txt", "3.txt")
+        page.get_by_role("button", name="Start the run").click()
+        expect(page.get_by_role("alert")).to_contain_text("has already run 2 of these 3 cases, in run_")
+        page.get_by_label("Skip what is done").check()
+        started(page)
+        expect(page.locator("main")).to_contain_text(re.compile(r"Skipped, as run before\s*2 cases"))
+        page = chosen("1.txt", "2.txt")
+        page.get_by_label("Run it again").check()
+        started(page)
+        assert len(server.call(views.list_runs)) == 3

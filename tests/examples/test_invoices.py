@@ -56,7 +56,7 @@ def test_a_large_invoice_is_paid_once_and_only_after_two_other_people_approve(pr
     assert paid(service) == {"EP-311": 349.7, "EC-88": 10228.0}
 
     service.payments.clear()
-    assert project(*RUN)["status"] == "completed"
+    assert project(*RUN, "--again")["status"] == "completed"
     assert paid(service) == {}
 
 

@@ -54,7 +54,7 @@ def test_racing_requests_with_one_key_start_one_run(desk, either_database):
         assert start(http, "1", "3", key="k").status_code == 409
         assert start(http, "1", "2", key="k", dry_run=True).status_code == 409
         assert start(http, "1", "2", key="q").status_code == 409
-        assert start(server.http("author"), "1", "2", key="k").json()["run"] not in runs
+        assert start(server.http("author"), "1", "2", key="k", again=True).json()["run"] not in runs
 
 
 @pytest.mark.parametrize("name", ["../escaped.txt", "/escaped.txt", "a/../../escaped.txt", "a" * 300, "."])

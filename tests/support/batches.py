@@ -82,7 +82,8 @@ def listed(page):
 
 
 def begin(visitor, files, workflow="batch", **fields):
-    response = visitor.post(NEW, files, workflow=workflow, **fields)
+    """Tests share a server, so the same cases may have been run before."""
+    response = visitor.post(NEW, files, workflow=workflow, repeats="again", **fields)
     assert response.status_code == 204, response.text
     return response.headers["hx-redirect"].rpartition("/")[2]
 

@@ -56,7 +56,7 @@ def batch(server, folder, *cases, files=None):
         (folder / case).mkdir(parents=True)
         for name, content in ({"note.txt": NOTE.encode()} | (files or {})).items():
             (folder / case / name).write_bytes(content)
-    run = rested(server, server.call(runs.start, "batch", source=folder))
+    run = rested(server, server.call(runs.start, "batch", source=folder, again=True))
     pending = [each for each in server.call(inbox.list_approvals) if each["run"] == run]
     return run, {each["case"]: f"/console/inbox/approvals/{each['id']}" for each in pending}
 

@@ -8,6 +8,7 @@ from casework.definitions import expressions
 from casework.definitions.release import Release, beside
 from casework.definitions.toolset import CodeDefinition, McpDefinition
 from casework.errors import Forbidden, SetupError
+from casework.store.entries import User
 from casework.store.server_tables.identity import installed_code, secrets, users
 from casework.store.store import Store
 
@@ -21,6 +22,14 @@ class NotInstalled(Forbidden, SetupError):
 def is_served(connection: sa.Connection, organization: str) -> bool:
     """An organization is served once it has a user. Users are never deleted, so it stays served."""
     return connection.execute(_ANY_USER, {"id": organization}).first() is not None
+
+
+def user_now(connection: sa.Connection, organization: str, user: User) -> User:
+    """The user who started a run, with the groups that they have now. A disabled one has none."""
+    row = connection.execute(users.select().filter_by(organization=organization, name=user.name)).first()
+    if row is None:  # a scenario's throwaway database has no users
+        return user
+    return user.model_copy(update={"groups": () if row.disabled else tuple(row.groups), "disabled": row.disabled})
 
 
 def secret_place(name: str) -> str:

@@ -12,6 +12,7 @@ from casework.definitions.release import Release
 from casework.definitions.scenario import Script
 from casework.errors import CaseworkError
 from casework.governance.policy import Actor, Rules
+from casework.store.entries import User
 from casework.store.journal import Journal
 from casework.store.pauses import Stopping
 from casework.store.state import State
@@ -48,7 +49,12 @@ class Leg:
 
     async def rules(self) -> Rules:
         store, organization = self.journal.store, self.journal.stream.organization
-        return Rules(self.release, await self.runtime.current_release(store, organization, not_before=self.claimed_at))
+        current = await self.runtime.current_release(store, organization, not_before=self.claimed_at)
+        return Rules(self.release, current, await self.user_now())
+
+    async def user_now(self) -> User:
+        store, organization = self.journal.store, self.journal.stream.organization
+        return await self.runtime.current_user(store, organization, self.state.opened.user, not_before=self.claimed_at)
 
     def workspace(self, step: str) -> Workspace:
         return Workspace(self.journal, self.runtime.reader, step)

@@ -4,12 +4,12 @@ import asyncio
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from casework.agents.confinement import is_served, require_installed, secrets_of
+from casework.agents.confinement import is_served, require_installed, secrets_of, user_now
 from casework.agents.equipment import Equipment
 from casework.agents.previews import Previews
 from casework.definitions.release import Release
@@ -17,6 +17,7 @@ from casework.definitions.setup import Setup
 from casework.documents import Reader
 from casework.errors import SetupError
 from casework.hosts import VARIABLE, AllowedHosts
+from casework.store.entries import User
 from casework.store.store import Store
 from casework.tools.script import Scripts
 
@@ -41,6 +42,7 @@ class Runtime:
         self._equipment: dict[Hashable, tuple[float, Equipment]] = {}
         self._closers: list[tuple[weakref.ref[Equipment], Callable[[], Awaitable[None]]]] = []
         self._current: dict[str, tuple[float, Release]] = {}
+        self._users: dict[tuple[str, User], tuple[float, User]] = {}
 
     @cached_property
     def hosts(self) -> AllowedHosts:
@@ -95,6 +97,16 @@ class Runtime:
             read_at, release = time.monotonic(), await store.current_release(organization)
             self._current[organization] = read_at, release
         return release
+
+    async def current_user(self, store: Store, organization: str, user: User, *, not_before: float) -> User:
+        if "*" in user.groups:  # the operator, whose authority comes from no account
+            return user
+        read_at, now = self._users.get((organization, user), (0.0, None))
+        if now is None or read_at < max(not_before, time.monotonic() - POLICY_SECONDS):
+            read_at, read = time.monotonic(), partial(user_now, organization=organization, user=user)
+            now = await store.db.read_once((user_now, organization, user), read)
+            self._users[organization, user] = read_at, now
+        return now
 
     async def close(self) -> None:
         await asyncio.gather(*(close() for _, close in self._closers))

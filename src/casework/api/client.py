@@ -45,11 +45,17 @@ class Client:
         params: Mapping[str, Any] | None = None,
         model: str | None = None,
         dry_run: bool = False,
+        skip_done: bool = False,
+        again: bool = False,
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> "Run":
-        """Run a workflow until it ends or pauses. After `timeout` seconds it is given as it stands, and goes on."""
+        """Run a workflow until it ends or pauses. After `timeout` seconds it is given as it stands, and goes on.
+
+        Input that was run before raises `AlreadyRun`. `skip_done` leaves it out, and `again` repeats its writes.
+        """
         arguments = plain({"workflow": workflow, "params": dict(params or {}), "model": model, "dry_run": dry_run})
+        arguments |= {"skip_done": skip_done, "again": again}
         uploads = {} if input is None else {"source": Path(input)}
         started = self._server.request("POST", "/runs", arguments, uploads, idempotency_key=idempotency_key)
         return self.wait(started["run"], timeout=timeout)

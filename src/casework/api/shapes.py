@@ -72,6 +72,7 @@ class Run(Heading):
     waiting: NotRequired[str]
     release: NotRequired[str]
     estimate: NotRequired[Estimate]
+    skipped: NotRequired[int]
 
 
 class Progress(TypedDict):

@@ -200,6 +200,17 @@ def backup(context: typer.Context, to: To) -> None:
     )
 
 
+@app.command()
+def restored(context: typer.Context) -> None:
+    """Say that the database was put back from a snapshot, so that open work asks before each write."""
+    from casework.service.records.backup import note_restore
+
+    invocation = Invocation.of(context)
+    noted = invocation.use(note_restore)
+    asking = count(noted["runs"], "open run")
+    invocation.tell(noted, f"{asking} will ask before each write whether it was sent. See `casework effects list`.")
+
+
 @keys.command()
 def new(context: typer.Context) -> None:
     """Print a new key, for CASEWORK_KEY or CASEWORK_NEW_KEY."""

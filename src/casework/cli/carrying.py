@@ -17,6 +17,8 @@ from casework.errors import StoreError
 from casework.service import runs, watching
 from casework.service.deployment import Deployment
 
+MOST_UNFINISHED = 5
+
 
 @contextmanager
 def stop_requests() -> Iterator[asyncio.Event]:
@@ -54,7 +56,8 @@ async def carry_on(invocation: Invocation, place: Place, started: Sequence[str],
         stopped.cancel()
         if watcher.done():
             try:
-                return watcher.result()
+                watcher.result()
+                return await _name_unfinished(invocation, place, started)
             except StoreError as error:
                 raise StoreError(f"{error}\nNothing is lost. To go on:\n{resume}") from None
         watcher.cancel()
@@ -66,6 +69,19 @@ async def carry_on(invocation: Invocation, place: Place, started: Sequence[str],
                 await invocation.call(place, runs.interrupt, run)
             invocation.fail(f"Stopping once the calls in flight have finished. Nothing is lost. To go on:\n{resume}")
         raise typer.Exit(INTERRUPTED)
+
+
+async def _name_unfinished(invocation: Invocation, place: Place, own: Sequence[str]) -> None:
+    if not isinstance(place, Deployment):
+        return
+    found = await watching.left_unfinished(place, invocation.acting)
+    others = [run for run in found if run not in own and run not in invocation.named]
+    invocation.named.update(others)
+    for run in others[:MOST_UNFINISHED]:
+        resume = f"{invocation.command} runs resume {run}"
+        print(f"Another run is unfinished, and this command left it alone. To go on with it: {resume}", file=sys.stderr)
+    if more := others[MOST_UNFINISHED:]:
+        print(f"So are {len(more):,} more. See `{invocation.command} runs list`.", file=sys.stderr)
 
 
 def _works(place: Place) -> bool:

@@ -37,6 +37,8 @@ class Invocation:
         """The settings that were given as options."""
         self.local = False
         """The command has no use for a server, so CASEWORK_SERVER does not concern it."""
+        self.named: set[str] = set()
+        """The other unfinished runs that the person has been told of."""
         self._answered = False
 
     @classmethod

@@ -20,6 +20,8 @@ def run(shown: JsonObject, command: str, *, every_case: bool = False) -> None:
         _steps(shown["steps"])
     if shown["cases"]:
         _cases(shown["cases"], every_case)
+    if "skipped" in shown:
+        say(f"\nLeft out {count(shown['skipped'], 'case')} that had been run before.")
     if "would_send" in shown:
         say(f"\nA dry run: nothing was sent. A real run would send {count(len(shown['would_send']), 'write')}.")
         if shown["would_send"]:

@@ -45,6 +45,8 @@ def run(
     limit: Annotated[
         int | None, typer.Option(min=1, help="Try the first N cases, and estimate the whole cost.")
     ] = None,
+    skip_done: Annotated[bool, typer.Option("--skip-done", help="Leave out the cases that were run before.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Run them again, and repeat their writes.")] = False,
 ) -> None:
     """Run a workflow until it ends or pauses."""
     from casework.service import runs
@@ -57,6 +59,7 @@ def run(
     params = dict(pair.split("=", 1) for pair in param or ())
     path = source and invocation.path(source)
     options = {"source": path, "params": params, "model": model, "dry_run": dry_run, "limit": limit}
+    options |= {"skip_done": skip_done, "again": again}
     raise exit_for(carry(invocation, lambda place: invocation.call(place, runs.start, workflow, **options)))
 
 

@@ -19,6 +19,7 @@ ACTIONS: dict[str, dict[str, tuple[str, str]]] = {
         "release": ("Released a legal hold", "released the legal hold on"),
         "purge": ("Purged", "purged records"),
         "backup": ("Made a backup", "made a backup"),
+        "restore": ("Restored a backup", "said that the database was restored"),
         "rotate": ("Rotated the key", "rotated the deployment's key"),
     },
     "People": {

@@ -10,7 +10,7 @@ from casework.definitions import expressions
 from casework.definitions.expressions import Scope
 from casework.definitions.setup import Setup
 from casework.errors import ExpressionError
-from casework.governance import approvals, effects, receipts, repeats, subjects
+from casework.governance import approvals, effects, receipts, repeats, restored, subjects
 from casework.governance.gate import Admitted, Gate
 from casework.governance.policy import Denied, NeedsApproval
 from casework.governance.receipts import Result
@@ -83,7 +83,8 @@ class Caller:
             return await self._refuse(call, Denied(f"its key could not be worked out: {error}"))
         key = call.intent.key if call.intent else effects.key_for(journal, tool.name, args, declared and declared.text)
         acts = tool.acts
-        once = declared is not None or (acts and tool.effect == "write")
+        restore = await restored.doubt(journal, call) if acts else None
+        once = declared is not None or (acts and tool.effect == "write") or restore is not None
 
         rejoin = getattr(tool.source.toolset, "rejoin", None)
         if rejoin and not call.intent and not call.approval and await rejoin(call.call.id, args):
@@ -110,6 +111,8 @@ class Caller:
 
         if acts:
             await subjects.note(journal, call.call.id, args)
+        if restore:
+            return await restored.ask(journal, call, tool.name, args, key, restore)
         if once and not call.intent:
             repeatable = not (acts and tool.effect == "write")
             intent = EffectIntended(call=call.call.id, tool=tool.name, args=args, key=key, repeatable=repeatable)

@@ -1,7 +1,8 @@
 """What policy says. Deny beats approval beats allow; no rule means deny; an error means deny."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Literal
@@ -21,6 +22,14 @@ _MATCHING: WeakKeyDictionary[Release, dict[object, list[Rule]]] = WeakKeyDiction
 
 
 @dataclass(frozen=True)
+class Calling:
+    """One level of the work that delegated this: its roles, and its own `params`, `steps`, `run` and `case`."""
+
+    roles: tuple[str, ...]
+    scope: Scope
+
+
+@dataclass(frozen=True)
 class Actor:
     """Who is acting, as policy sees it."""
 
@@ -30,10 +39,24 @@ class Actor:
     callers: tuple[str, ...] = ()
     """The roles that delegated this work. What restrains them restrains it, and what permits them does not."""
     scope: Scope = field(default_factory=dict)
+    above: tuple[Calling, ...] = ()
+    """The outermost comes first."""
 
     @cached_property
     def own(self) -> tuple[str, ...]:
-        return "organization", f"user:{self.user.name}", *(f"group:{group}" for group in self.user.groups), *self.roles
+        person = () if self.user.disabled else (f"user:{self.user.name}",)
+        return "organization", *person, *(f"group:{group}" for group in self.user.groups), *self.roles
+
+    def being(self, user: User) -> "Actor":
+        return replace(self, user=user, scope={**self.scope, "user": {"name": user.name, "groups": list(user.groups)}})
+
+    def scopes_for(self, subject: str) -> list[Scope]:
+        """Those of the levels that a rule's subject names, innermost first. One that is no role names them all."""
+        if not self.above:
+            return [self.scope]
+        levels = [Calling(self.roles, {}), *reversed(self.above)]
+        named = [level for level in levels if covers(subject, level.roles)]
+        return [{**self.scope, **level.scope} for level in named or levels]
 
     @cached_property
     def subjects(self) -> tuple[str, ...]:
@@ -65,23 +88,30 @@ Ruling = Allowed | Denied | NeedsApproval
 
 
 class Rules:
-    """The pinned and the current policy together: the stricter of the two applies."""
+    """The pinned and the current policy, each for the user as they were and as they are: the strictest applies."""
 
-    def __init__(self, pinned: Release, current: Release) -> None:
-        self._current = current
+    def __init__(self, pinned: Release, current: Release, user_now: User | None = None) -> None:
+        self._current, self._user_now = current, user_now
         self._releases = [pinned] if pinned.digest == current.digest else [pinned, current]
+
+    def _readings(self, actor: Actor) -> list[tuple[Release, Actor]]:
+        actors = [actor]
+        if self._user_now and self._user_now != actor.user:
+            actors = [actor.being(actor.user), actor.being(self._user_now)]
+        return [(release, each) for release in self._releases for each in actors]
 
     def on(self, actor: Actor, *targets: str, args: JsonObject | None = None, open: bool = False) -> Ruling:
         """Rule on one thing, which several targets may name. An `open` one is allowed unless a rule says otherwise."""
         approvals: list[ApprovalRule] = []
-        for release in self._releases:
+        for release, each in self._readings(actor):
             try:
-                rules = _applying(release, actor, targets, args, ("allow", "deny", "approval"))
+                rules = _applying(release, each, targets, args, ("allow", "deny", "approval"))
+                permitted = open or any(_permits(rule, each, args) for rule in rules)
             except ExpressionError as error:
                 return Denied(f"a policy condition could not be evaluated: {error}")
             if any(rule.effect == "deny" for rule in rules):
                 return Denied("policy denies it.")
-            if not open and not any(covers(rule.subject, actor.own) for rule in rules):
+            if not permitted:
                 return Denied("no policy rule allows it.")
             approvals += [rule for rule in rules if isinstance(rule, ApprovalRule)]
         if not approvals:
@@ -92,12 +122,13 @@ class Rules:
 
     def checks(self, actor: Actor, target: str, args: JsonObject | None = None) -> list[tuple[Release, str]]:
         """The checks that policy requires, each with the release that defines it. Raises ExpressionError."""
-        return [
-            (release, rule.check)
-            for release in self._releases
-            for rule in _applying(release, actor, (target,), args, ("check",))
+        found = {
+            (release.digest, rule.check): (release, rule.check)
+            for release, each in self._readings(actor)
+            for rule in _applying(release, each, (target,), args, ("check",))
             if isinstance(rule, CheckRule)
-        ]
+        }
+        return list(found.values())
 
     def caps(self, actor: Actor) -> list[Cap]:
         """From the current policy alone, so that raising a cap lets a paused run go on. Raises ExpressionError."""
@@ -118,7 +149,28 @@ def _applying(
             and any(fnmatchcase(target, rule.target) for target in targets)
             and covers(rule.subject, actor.subjects)
         ]
-    return [r for r in matching if r.when is None or expressions.holds(r.when, {**actor.scope, "args": args or {}})]
+    return [rule for rule in matching if _holds(rule, actor, args)]
+
+
+def _holds(rule: Rule, actor: Actor, args: JsonObject | None) -> bool:
+    """A restraint applies if it holds at any level that it names. Only the nearest must have what it speaks of."""
+    if rule.when is None:
+        return True
+    nearest, *outer = actor.scopes_for(rule.subject)
+    if expressions.holds(rule.when, {**nearest, "args": args or {}}):
+        return True
+    for scope in outer if rule.effect != "allow" else ():
+        with suppress(ExpressionError):
+            if expressions.holds(rule.when, {**scope, "args": args or {}}):
+                return True
+    return False
+
+
+def _permits(rule: Rule, actor: Actor, args: JsonObject | None) -> bool:
+    """Of a rule that applies. What holds only for a caller gives this work nothing."""
+    if not covers(rule.subject, actor.own):
+        return False
+    return not (actor.above and rule.when) or expressions.holds(rule.when or "", {**actor.scope, "args": args or {}})
 
 
 @dataclass(frozen=True)

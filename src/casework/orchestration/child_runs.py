@@ -8,12 +8,14 @@ from functools import partial
 import sqlalchemy as sa
 
 from casework.agents.leg import Leg
+from casework.agents.reach import can_write
 from casework.definitions import setup
 from casework.definitions.toolset import AgentDefinition
 from casework.documents import spool
-from casework.errors import ToolError, UsageError
+from casework.errors import AlreadyRun, ToolError, UsageError
 from casework.governance.policy import Actor
 from casework.orchestration import children, intake, revisions, summaries, suspensions
+from casework.orchestration.repeats import Sieve
 from casework.orchestration.scheduler import ENDED, Scheduler, halted
 from casework.store import signals
 from casework.store.database import lock
@@ -45,14 +47,15 @@ class ChildRuns:
         if title in callers:
             raise ToolError(f"{title} is already working on this, and cannot be asked again from inside.")
         try:
+            sieve = None
             if dropped := await journal.store.db.read(partial(self._dropped, call=call, args=args, files=files)):
                 run, begin = dropped.id, partial(self._take_up, run=dropped.id, renewed=self._renewed(args))
             else:
                 stream = journal.stream
                 new = NewStream.begin(journal.store, stream.organization, stream.keys, parent=stream)
-                await self._stage(new, args, files, callers)
+                sieve = await self._stage(new, args, files, callers)
                 run, begin = new.stream.id, partial(self.scheduler.wake, stream=new.stream.id)
-        except UsageError as error:
+        except (UsageError, AlreadyRun) as error:
             raise ToolError(str(error)) from None
 
         def wake(connection: sa.Connection) -> None:
@@ -60,10 +63,15 @@ class ChildRuns:
             signals.yield_to_urgent(connection, journal.stream)
             if self.leg.state.opened.conversation and (other := children.still_open(connection, self.leg, call)):
                 raise other.in_the_way()  # another turn got there first
+            if sieve:
+                sieve.claim(connection)
             begin(connection)
 
         started = ChildStarted(call=call.call.id, run=run, wait_until=time.time() + definition.wait_seconds)
-        await journal.append(started, also=wake)
+        try:
+            await journal.append(started, also=wake)
+        except AlreadyRun as error:
+            raise ToolError(str(error)) from None
         return None
 
     def _dropped(
@@ -113,7 +121,9 @@ class ChildRuns:
             raise Pause("child", f"waiting for {child.run}")
         return result
 
-    async def _stage(self, new: NewStream, args: JsonObject, files: dict[str, bytes], callers: tuple[str, ...]) -> None:
+    async def _stage(
+        self, new: NewStream, args: JsonObject, files: dict[str, bytes], callers: tuple[str, ...]
+    ) -> Sieve | None:
         definition, release, caller = self.definition, self.leg.release, self.leg.state.opened
         kept = {name: getattr(caller, name) for name in ("release", "user", "started_at", "options", "case", "home")}
         if definition.agent:
@@ -122,18 +132,23 @@ class ChildRuns:
             opened = Opened(
                 **kept, callers=callers, agent=definition.agent, task=args["task"], params=args.get("params", {})
             )
-            return await new.store.db.write(partial(new.insert, opened=opened))
+            await new.store.db.write(partial(new.insert, opened=opened))
+            return None
         if not all(map(is_input, files)):
             raise ToolError("A workflow's input can only be files under input/, and not what an agent wrote.")
         params = setup.params(release.workflows[definition.workflow or ""], args.get("params", {}))
         opened = Opened(**kept, callers=callers, workflow=definition.workflow, params=params)
-        named = children.named_paths(args)
+        named, sieve = children.named_paths(args), None
+        # Inside a case, the case is the input, and its writes' keys keep a revision from repeating them.
+        if caller.home is None:
+            sieve = Sieve(new.store, new.stream, opened, await can_write(self.leg.equipment, opened.workflow or ""))
         if len(named) == 1:  # a manifest names its files, so the rest of the input is laid out beside it
             files = {path: await self.workspace.content(path) for path in self.workspace.stored if is_input(path)}
         with spool.folder() as folder:
             await asyncio.to_thread(spool.fill, folder, files)
             source = folder / (named[0] if len(named) == 1 else "input") if named else None
-            return await intake.stage_workflow(new, release, opened, source)
+            await intake.stage_workflow(new, release, opened, source, sieve=sieve)
+        return sieve
 
     def _result(self, connection: sa.Connection, run: str) -> JsonObject:
         store, row = self.leg.journal.store, stream_row(connection, run)

@@ -28,15 +28,15 @@ class Turn:
 
 def new(keys: OrganizationKeys, user: str) -> str:
     """Its id begins with a keyed hash of its person's name, so that the index on ids finds a person's own."""
-    return _mark(keys, user) + secrets.token_hex(7)
+    return mark(keys, user) + secrets.token_hex(7)
 
 
 def begun_by(keys: OrganizationKeys, user: str) -> sa.ColumnElement[bool]:
     """Two people can share a hash, so the first entry has the last word."""
-    return streams.c.conversation.between(_mark(keys, user), _mark(keys, user) + "z")
+    return streams.c.conversation.between(mark(keys, user), mark(keys, user) + "z")
 
 
-def _mark(keys: OrganizationKeys, user: str) -> str:
+def mark(keys: OrganizationKeys, user: str) -> str:
     return "conversation_" + keys.name(f"conversations of {user}".encode(errors="replace"))[:8]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from casework.agents.leg import Leg
 from casework.definitions.expressions import Scope
-from casework.governance.policy import Actor
+from casework.governance.policy import Actor, Calling
 from casework.orchestration import revisions, summaries
 from casework.orchestration.scheduler import Scheduler
 from casework.store.journal import Journal
@@ -22,13 +22,17 @@ class Frame:
     """What this frame's step ids are put after: `review/` inside the `workflow` step `review`."""
     outer: dict[str, JsonObject] = field(default_factory=dict)
     """For a case, the steps before its `for_each`."""
+    above: tuple[Calling, ...] = ()
+    """What policy's conditions see of each of `callers`."""
 
     @property
     def roles(self) -> tuple[str, ...]:
         return (f"workflow:{self.workflow}",) if self.workflow else ()
 
-    def inside(self, step: str, workflow: str, params: JsonObject) -> "Frame":
-        return Frame(workflow, params, (*self.callers, *self.roles), f"{self.prefix}{step}/")
+    def inside(self, step: str, workflow: str, params: JsonObject, scope: Scope) -> "Frame":
+        seen = {name: value for name, value in scope.items() if name != "user"}  # policy reads the user as they are
+        above = (*self.above, Calling(self.roles, seen))
+        return Frame(workflow, params, (*self.callers, *self.roles), f"{self.prefix}{step}/", above=above)
 
     async def steps(self, store: Store, steps: dict[str, StepState]) -> dict[str, JsonObject]:
         """The steps that have ended, as expressions see them."""
@@ -45,14 +49,20 @@ class Frame:
             "params": self.params,
             "steps": await self.steps(leg.journal.store, leg.state.steps),
             "run": {"id": leg.journal.stream.run, "started_at": opened.started_at},
-            "user": {"name": opened.user.name, "groups": list(opened.user.groups)},
-            "setup": leg.equipment.setup.public,
+            **await shared_scope(leg),
         }
         return scope | ({"case": {"id": opened.case.id, "fields": opened.case.fields}} if opened.case else {})
 
     def actor(self, leg: Leg, scope: Scope, agent: str | None = None) -> Actor:
         roles = (*self.roles, f"agent:{agent}") if agent else self.roles
-        return Actor(leg.state.opened.user, roles, self.callers, scope)
+        return Actor(leg.state.opened.user, roles, self.callers, scope, self.above)
+
+
+async def shared_scope(leg: Leg) -> JsonObject:
+    """What is the same at every level of a run. Its user has only the groups that they have had throughout."""
+    user, now = leg.state.opened.user, await leg.user_now()
+    groups = [group for group in user.groups if group in now.groups]
+    return {"user": {"name": user.name, "groups": groups}, "setup": leg.equipment.setup.public}
 
 
 class Frames:

@@ -10,6 +10,7 @@ from casework.definitions.release import Release
 from casework.definitions.workflow import ForEach, WorkflowStep
 from casework.documents import Field, InputCase, InputFile, open_cases, open_files
 from casework.errors import InputError, UsageError
+from casework.orchestration.repeats import Sieve
 from casework.store.database import insert_new
 from casework.store.entries import Case, Opened
 from casework.store.journal import NewStream
@@ -48,9 +49,14 @@ async def add_files(new: NewStream, files: Sequence[InputFile]) -> None:
 
 
 async def stage_workflow(
-    new: NewStream, release: Release, opened: Opened, source: Path | None, limit: int | None = None
+    new: NewStream,
+    release: Release,
+    opened: Opened,
+    source: Path | None,
+    limit: int | None = None,
+    sieve: Sieve | None = None,
 ) -> None:
-    """Store a run and its cases. Nothing works on them until the run is woken."""
+    """Store a run and the cases that the sieve lets through. Nothing works on them until the run is woken."""
     steps = list(input_steps(release, opened.workflow or ""))
     if steps and source is None:
         raise UsageError(
@@ -61,9 +67,15 @@ async def stage_workflow(
     with ExitStack() as stack:
         batches = []
         if source and not steps:
-            await add_files(new, stack.enter_context(open_files(source)))
+            files = stack.enter_context(open_files(source))
+            if sieve is None or await sieve.sift([InputCase("", {}, tuple(files))]):
+                await add_files(new, files)
         for _, _, step in steps if source else ():
             batches.append(stack.enter_context(open_cases(source or Path(), fields_of(step))))
+        if sieve and batches:
+            kept = {case.id for case in await sieve.sift(batches[0], limit)}
+            batches = [[case for case in cases if case.id in kept] for cases in batches]
+        opened = opened.model_copy(update={"skipped": sieve.skipped if sieve else 0})
         staged = {path: new_id("fanout") for path, _, _ in steps}
         opened = opened.model_copy(update={"staged": staged, "offered": len(batches[0]) if limit else None})
         await new.store.db.write(partial(new.insert, opened=opened))

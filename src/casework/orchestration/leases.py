@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from casework.store.database import clock
 from casework.store.store import Row
-from casework.store.tables import leases
+from casework.store.tables import carriers, leases
 
 _ALL = leases.select()
 _HELD = sa.select(leases.c.worker).filter_by(worker=sa.bindparam("worker"), owner=sa.bindparam("worker"))
@@ -73,6 +73,13 @@ def claim(connection: sa.Connection, lease: Row, by: str, seconds: float) -> boo
 
 def forget(connection: sa.Connection, worker: str, by: str) -> None:
     connection.execute(leases.delete().filter_by(worker=worker, owner=by))
+    connection.execute(carriers.delete().filter_by(worker=worker))
+
+
+def living(connection: sa.Connection) -> set[str]:
+    """The workers whose leases have neither lapsed nor been taken."""
+    rows = connection.execute(leases.select().where(leases.c.expires_at >= clock(connection)))
+    return {row.worker for row in rows.all() if row.owner == row.worker and not _gone(row)}
 
 
 def _gone(lease: Row) -> bool:

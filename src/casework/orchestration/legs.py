@@ -19,7 +19,8 @@ from casework.errors import SetupError, StoreError, Tampered
 from casework.governance import approvals, budgets
 from casework.governance.calls import orphaned
 from casework.governance.policy import Actor
-from casework.orchestration import conversations, leases, step_counts, summaries, suspensions
+from casework.orchestration import carriers, conversations, leases, step_counts, summaries, suspensions
+from casework.orchestration.callers import Callers
 from casework.orchestration.cases import cases_source
 from casework.orchestration.delegation import Delegation
 from casework.orchestration.frames import Frames
@@ -103,11 +104,18 @@ class Running:
 
 class LegRunner:
     def __init__(
-        self, worker: str, scheduler: Scheduler, runtime: Runtime, orphan_seconds: float, authoring: Authoring
+        self,
+        worker: str,
+        scheduler: Scheduler,
+        runtime: Runtime,
+        orphan_seconds: float,
+        authoring: Authoring,
+        carrier: str | None,
     ) -> None:
+        self.carrier = carrier
         self._worker, self._scheduler, self._runtime, self._authoring = worker, scheduler, runtime, authoring
         self._store, self._orphan_seconds = scheduler.store, orphan_seconds
-        self._frames = Frames(scheduler)
+        self._callers = Callers(Frames(scheduler))
         self.running: dict[asyncio.Task[object], Running] = {}
         self.given_up: set[str] = set()
         """Legs that were so long in starting that others replace them. If they do start, they must do nothing."""
@@ -165,6 +173,8 @@ class LegRunner:
             row = connection.execute(_LOOK, {"stream": stream}).one()
             if (row.status, row.leg) != ("running", running.leg) or row.key is None:
                 return None  # a spare leg
+            if not carriers.reaches(connection, self.carrier, stream, row.halt):
+                return None  # it stays `running`, with no leg, so the sweeper of its own worker starts it again
             journal = Journal.read(connection, self._store, self._store.stream(connection, row))
             waiting = signals.pending(connection, journal.stream) if row.signalled else {}
             return journal, waiting, Outside.of(connection, row)
@@ -187,6 +197,9 @@ class LegRunner:
             except Signalled:
                 waiting, outside = await self._store.db.write(partial(self._look_again, journal=journal))
                 await self._take(journal, waiting)
+                reaches = partial(carriers.reaches, worker=self.carrier, stream=stream, halt=outside.halt)
+                if not await self._store.db.read(reaches):  # its halt was lifted, by another command
+                    return await journal.append(Paused(reason="stopped"))
             except Stopping:
                 # It stays `running`, with no leg, so the next sweep by any worker starts it again.
                 return await journal.append(Paused(reason="stopped"))
@@ -229,8 +242,8 @@ class LegRunner:
             # It may be what kills them, and would then go through every worker for ever.
             return Pause("halted", f"{MOST_DEATHS} workers in a row died at the same point of this work")
         try:
-            leg, frame = await self._leg(journal), await self._frames.of(journal, outside.epoch)
-            return await Progress(leg, self._scheduler, frame).to_end()
+            leg = await self._leg(journal)
+            return await Progress(leg, self._scheduler, await self._callers.frame(leg, journal, outside.epoch)).to_end()
         except Pause as pause:
             return pause
         except SetupError as error:

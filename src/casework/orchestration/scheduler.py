@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeVar
 import sqlalchemy as sa
 
 from casework.governance import approvals
+from casework.orchestration import carriers
 from casework.store import signals
 from casework.store.database import Work, lock
 from casework.store.entries import Entry
@@ -113,8 +114,10 @@ def fanout_state(connection: sa.Connection, fanout: str, root: str) -> str:
 
 
 class Scheduler:
-    def __init__(self, store: Store, legs: Legs) -> None:
+    def __init__(self, store: Store, legs: Legs, carrier: str | None = None) -> None:
         self.store, self.legs = store, legs
+        self.carrier = carrier
+        """The worker of the command that this scheduler acts for."""
 
     async def change(self, organization: str, work: Work[T]) -> T:
         """Do some work in one transaction, under the lock, and start the legs that it enqueued."""
@@ -250,12 +253,22 @@ class Scheduler:
 
     def lift_halt(self, connection: sa.Connection, root: str) -> None:
         """A person who acts on a halted run means it to go on."""
+        self.take_up(connection, root)
         if halted(connection, root):
+            self.resume(connection, root)
+
+    def take_up(self, connection: sa.Connection, root: str) -> None:
+        """Make a run one that this command works on."""
+        if self.carrier:
+            carriers.take(connection, self.carrier, root)
+        if halted(connection, root) == carriers.UNATTENDED:
             self.resume(connection, root)
 
     def resume(self, connection: sa.Connection, root: str) -> None:
         row = stream_row(connection, root)
         set_row(connection, root, halted=None)
+        carriers.drop(connection, carriers.NOBODY, root)
+        self.take_up(connection, root)
         self._wake_paused(
             connection, streams.c.root == root, streams.c.reason.not_in(("approval", "child", "outdated"))
         )

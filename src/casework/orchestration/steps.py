@@ -150,6 +150,6 @@ class Steps:
         args = expressions.render(step.args, scope)
         params, given = setup.params(workflow, args), renewals.fingerprint(args)
         await self._started(StepStarted(step=path, type="workflow", name=step.workflow, given=given))
-        if stopped := await self.run(frame.inside(step.id, step.workflow, params), workflow.steps):
+        if stopped := await self.run(frame.inside(step.id, step.workflow, params, scope), workflow.steps):
             raise StepFailed(f"{stopped.step.rpartition('/')[2]}: {stopped.error}")
         return Handoff()

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from casework import telemetry
 from casework.errors import StoreError
-from casework.orchestration import leases
+from casework.orchestration import carriers, leases
 from casework.orchestration.legs import LegRunner
 from casework.orchestration.queue import Queue
 from casework.orchestration.scheduler import Scheduler
@@ -33,11 +33,6 @@ _WAITING = (
     .where(fanouts.c.queued_at > 0, streams.c.halted.is_(None))
     .distinct()
 )
-_LOOK = sa.select(
-    _RUNNING.with_only_columns(sa.func.count()).scalar_subquery().label("running"),
-    _DUE.exists().label("due"),
-    _WAITING.exists().label("waiting"),
-)
 
 
 class Sweeper:
@@ -54,11 +49,19 @@ class Sweeper:
         self._db, self._lease_seconds, self._steady = scheduler.store.db, lease_seconds, steady
         self._idle_legs: dict[str, float] = {}
         self._busy = True
+        reach = carriers.within_reach(legs.carrier)
+        self._due, self._running = _DUE.where(reach), _RUNNING.where(reach)
+        self._glance = sa.select(
+            self._running.with_only_columns(sa.func.count()).scalar_subquery().label("running"),
+            self._due.exists().label("due"),
+            _WAITING.exists().label("waiting"),
+        )
 
     async def run(self) -> None:
         chores = (
             (self._wake_due, 1),
             (self._take_over, 1),
+            (self._halt_unattended if self._legs.carrier else self._resume_unattended, STRANDED_EVERY),
             (self._restart_stranded, STRANDED_EVERY),
             (self._admit_waiting, STRANDED_EVERY),
             (self._queue.forget_finished, TIDY_EVERY),
@@ -81,7 +84,7 @@ class Sweeper:
 
     async def _look(self) -> None:
         """One statement, which costs far less than a poll of the queue."""
-        seen = await self._db.read(lambda connection: connection.execute(_LOOK, {"now": time.time()}).one())
+        seen = await self._db.read(lambda connection: connection.execute(self._glance, {"now": time.time()}).one())
         self._busy = any(seen)
         if seen.running > len(self._legs.running):  # another process may have enqueued a leg
             self._queue.poke()
@@ -92,7 +95,7 @@ class Sweeper:
             if wake_at is not None and wake_at <= time.time():  # another sweeper may have been quicker
                 self._scheduler.wake(connection, stream)
 
-        due = await self._db.read(lambda connection: connection.execute(_DUE, {"now": time.time()}).all())
+        due = await self._db.read(lambda connection: connection.execute(self._due, {"now": time.time()}).all())
         await asyncio.gather(*(self._scheduler.change(row.organization, partial(wake, stream=row.id)) for row in due))
 
     async def _take_over(self) -> None:
@@ -108,6 +111,23 @@ class Sweeper:
                 if lease.expires_at:
                     telemetry.event("took over", logging.WARNING, worker=self._worker, previous=lease.worker)
 
+    async def _halt_unattended(self) -> None:
+        def look(connection: sa.Connection) -> list[Row]:
+            # Until this command has taken up its own run, that would be among them.
+            return carriers.unattended(connection) if carriers.carried(connection, self._worker) else []
+
+        def halt(connection: sa.Connection, root: str) -> None:
+            if root in {row.id for row in carriers.unattended(connection)}:
+                self._scheduler.halt(connection, root, carriers.UNATTENDED)
+                carriers.leave(connection, root)
+
+        for row in await self._db.read(look):
+            await self._scheduler.change(row.organization, partial(halt, root=row.id))
+
+    async def _resume_unattended(self) -> None:
+        for row in await self._db.read(partial(carriers.carried, worker=carriers.NOBODY)):
+            await self._scheduler.change(row.organization, partial(self._scheduler.take_up, root=row.id))
+
     async def _restart_stranded(self) -> None:
         """Start a leg for each running stream that has none."""
 
@@ -116,7 +136,7 @@ class Sweeper:
             if (row.status, row.leg) == ("running", seen.leg):
                 self._scheduler.start(connection, row.id)
 
-        running = await self._db.read(lambda connection: connection.execute(_RUNNING).all())
+        running = await self._db.read(lambda connection: connection.execute(self._running).all())
         legs = await self._queue.unfinished()
         await self._free_stuck(legs)
         stranded = [row for row in running if row.leg not in legs]

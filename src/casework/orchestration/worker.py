@@ -35,20 +35,29 @@ class Timing:
 
 class Worker:
     def __init__(
-        self, scheduler: Scheduler, queue: Queue, runtime: Runtime, timing: Timing, authoring: Authoring
+        self,
+        scheduler: Scheduler,
+        queue: Queue,
+        runtime: Runtime,
+        timing: Timing,
+        authoring: Authoring,
+        *,
+        standing: bool,
     ) -> None:
         self.id = new_id("worker")
+        self.carrier = None if standing else self.id
+        """Set for a command's worker, which works only on the runs that it carries."""
         self._scheduler, self._queue, self._runtime, self._timing = scheduler, queue, runtime, timing
         self._db = scheduler.store.db
-        self.legs = LegRunner(self.id, scheduler, runtime, timing.orphan_seconds, authoring)
+        self.legs = LegRunner(self.id, scheduler, runtime, timing.orphan_seconds, authoring, self.carrier)
         self._stopped = threading.Event()
         self._renewer = threading.Thread(target=self._keep_lease, name="casework-lease", daemon=True)
         self._sweeper: asyncio.Task[None] | None = None
         self._confirming = asyncio.Lock()
         self._renewed_at = self._steady_at = time.time()
 
-    async def start(self, *, standing: bool) -> None:
-        seconds = self._timing.lease_seconds
+    async def start(self) -> None:
+        seconds, standing = self._timing.lease_seconds, self.carrier is None
         await self._queue.prepare()  # first, because commands enqueue as soon as they see a standing worker's lease
         self._renewed_at = time.time()
         await self._db.write(partial(leases.take, worker=self.id, seconds=seconds, standing=standing))

@@ -40,6 +40,8 @@ class Acting:
     roles: frozenset[Role] = frozenset()
     operator: bool = False
     """Has the database and its key in hand, as a command with no server does. No sign-in ever gives this."""
+    mark: str | None = None
+    """How the ids of this person's conversations begin."""
 
     @classmethod
     def local_admin(cls, name: str | None = None, organization: str = LOCAL) -> "Acting":

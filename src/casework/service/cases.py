@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import sqlalchemy as sa
 
 from casework.errors import Conflict
-from casework.orchestration import namesakes, revisions, summaries
+from casework.orchestration import namesakes, repeats, revisions, summaries
 from casework.orchestration.scheduler import halted
 from casework.service import attaching, looking, views
 from casework.service.access import Acting, needs
@@ -81,6 +81,7 @@ async def add_files(
                 blobs.insert(connection, [blob])
         if new:
             revisions.revive(connection, scheduler, row.id, FilesAdded(by=acting.user.name, files=tuple(new)))
+            repeats.note_revision(connection, row.id)
             scheduler.lift_halt(connection, row.root)
         return [file.path for file in new]
 

@@ -14,7 +14,7 @@ from casework.governance import approvals, effects
 from casework.service import evidence, inbox, looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.service.finding import case_around, find_run
+from casework.service.finding import case_around, find_run, may_read, readable_item
 from casework.store import tables
 from casework.store.entries import Requirement
 from casework.store.state import Approval
@@ -85,7 +85,8 @@ async def queue(deployment: Deployment, acting: Acting, run: str | None = None) 
         within = run and find_run(connection, acting, run).id
         unknown = _waiting(connection, acting, tables.effects, tables.effects.c.status == "unknown", within)
         pending = _waiting(connection, acting, tables.approvals, inbox.pending(), within)
-        known = _audiences(connection, store, acting.organization, pending, whole=not within)
+        whole = not within and acting.may("decide")
+        known = _audiences(connection, store, acting.organization, pending, whole=whole)
         is_own = cache(lambda audience: audience is not None and audience.obstacle(acting) is None)
         first: list[Key] = [("effects", name) for name, _ in unknown]
         own = [key for key in first if _may_resolve(connection, store, acting, key[1])]
@@ -107,6 +108,7 @@ def _waiting(
     connection: sa.Connection, acting: Acting, table: sa.Table, which: sa.ColumnElement[bool], run: str | None
 ) -> list[tuple[str, int]]:
     query = sa.select(table.c.id, sa.func.length(table.c.body)).filter_by(organization=acting.organization).where(which)
+    query = query.where(readable_item(acting, table))
     if run:
         owner = tables.streams.c
         query = query.where(sa.exists().where(owner.id == table.c.stream, (owner.root == run) | (owner.run == run)))
@@ -142,7 +144,8 @@ async def items(deployment: Deployment, acting: Acting, keys: list[Key]) -> list
         found: dict[Key, Row] = {}
         for kind, table in _TABLES.items():
             # By id alone, or SQLite would walk the organization's whole index.
-            rows = connection.execute(table.select().where(table.c.id.in_([name for of, name in keys if of == kind])))
+            named = table.c.id.in_([name for of, name in keys if of == kind])
+            rows = connection.execute(table.select().where(named, readable_item(acting, table)))
             found |= {(kind, row.id): row for row in rows if row.organization == acting.organization}
         return [_item(connection, store, acting, key[0], found[key]) for key in keys if key in found]
 
@@ -163,7 +166,7 @@ async def show(deployment: Deployment, acting: Acting, kind: Kind, name: str) ->
             raise NotFound("This is not in the inbox. Someone may have settled it already.") from None
         owner = stream_row(connection, row.stream)
         works = {each.id: each for each in (case_around(connection, owner), owner)}.values()
-        found = [evidence.read(connection, store, each) for each in works]
+        found = [evidence.read(connection, store, each) for each in works if may_read(connection, acting, each)]
         return _item(connection, store, acting, kind, row) | {"evidence": found}
 
     item = await store.db.read(read)

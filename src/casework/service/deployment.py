@@ -69,15 +69,15 @@ class Deployment:
             if self.worker is None and (standing or not await self.store.db.read(leases.any_standing)):
                 lease = _seconds(self.env, "CASEWORK_LEASE_SECONDS", 15)
                 timing = Timing(lease, orphan_seconds=_seconds(self.env, "CASEWORK_ORPHAN_SECONDS", 7 * 86400))
-                self.worker = Worker(scheduler, self._queue, self.runtime, timing, self._authoring)
+                self.worker = Worker(scheduler, self._queue, self.runtime, timing, self._authoring, standing=standing)
                 if standing:
                     from casework.service.automation.duties import Duties
 
                     self._duties = Duties(self, self._queue, _seconds(self.env, "CASEWORK_NOTIFY_SECONDS", 300))
-                await self.worker.start(standing=standing)
+                await self.worker.start()
                 if self._duties:
                     self._duties.start()
-            return scheduler
+            return Scheduler(self.store, self._queue, self.worker.carrier if self.worker else None)
 
     def _authoring(self, leg: "Leg") -> "Source":
         from casework.service.authoring.toolset import authoring_source

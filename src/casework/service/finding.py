@@ -5,11 +5,41 @@ import sqlalchemy as sa
 from casework.errors import NotFound
 from casework.service.access import Acting
 from casework.store.store import Row, Store, stream_row
-from casework.store.tables import streams
+from casework.store.tables import approvals, effects, streams
+
+
+def readable(acting: Acting) -> sa.ColumnElement[bool]:
+    """Whether a person may see a stream. A chat's turn and what it delegated are its own person's, and an admin's.
+
+    Those who decide also see a turn that has asked for a decision. A batch that a turn started is everyone's.
+    """
+    if acting.may("admin"):
+        return sa.true()
+    turn, other = streams.alias(), streams.alias()
+    closed = [turn.c.id == streams.c.root, turn.c.conversation.is_not(None)]
+    if acting.mark:
+        closed.append(~turn.c.conversation.startswith(acting.mark, autoescape=True))
+    for table in (approvals, effects) if acting.may("decide") else ():
+        asked = sa.exists().where(other.c.root == turn.c.id, other.c.kind == "run", table.c.stream == other.c.id)
+        closed.append(~asked.correlate(turn))
+    has_cases = sa.exists().where(other.c.parent == streams.c.id, other.c.kind == "case").correlate(streams)
+    of_case = sa.exists().where(other.c.id == streams.c.parent, other.c.kind == "case").correlate(streams)
+    return sa.or_(~sa.exists().where(*closed).correlate(streams), streams.c.kind == "case", of_case, has_cases)
+
+
+def may_read(connection: sa.Connection, acting: Acting, row: Row) -> bool:
+    return connection.scalar(sa.select(streams.c.id).where(streams.c.id == row.id, readable(acting))) is not None
+
+
+def readable_item(acting: Acting, table: sa.Table) -> sa.ColumnElement[bool]:
+    """Whether a person may see an approval or an effect."""
+    if acting.may("decide"):
+        return sa.true()
+    return sa.exists().where(streams.c.id == table.c.stream, readable(acting)).correlate(table)
 
 
 def runs_of(acting: Acting) -> sa.Select[*tuple[object, ...]]:
-    query = streams.select().filter_by(organization=acting.organization, kind="run")
+    query = streams.select().filter_by(organization=acting.organization, kind="run").where(readable(acting))
     return query.where(streams.c.status != "staged").order_by(streams.c.created_at.desc())
 
 

@@ -14,7 +14,7 @@ from casework.orchestration.scheduler import ACTIVE
 from casework.service import earlier, looking
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.service.finding import case_around
+from casework.service.finding import case_around, readable_item
 from casework.service.views import timestamp
 from casework.store import tables
 from casework.store.database import lock
@@ -50,7 +50,7 @@ async def _waiting(
             return place | {"tool": None, "args": {}, "group": None, "error": str(error)}
 
     query = table.select().filter_by(organization=acting.organization).where(which).order_by(table.c.created_at)
-    query = query.order_by(table.c.id).limit(limit).offset(offset)
+    query = query.where(readable_item(acting, table)).order_by(table.c.id).limit(limit).offset(offset)
     items = await store.db.read(lambda connection: [item(connection, row) for row in connection.execute(query).all()])
     await looking.note_inbox(deployment, acting, items)
     await _note_edits_shown(store, acting, items)
@@ -132,7 +132,8 @@ def shown_args(approval: Approval) -> JsonObject:
 
 
 def find(connection: sa.Connection, acting: Acting, table: sa.Table, name: str) -> Row:
-    row = connection.execute(table.select().filter_by(organization=acting.organization, id=name)).first()
+    query = table.select().filter_by(organization=acting.organization, id=name)
+    row = connection.execute(query.where(readable_item(acting, table))).first()
     if row is None:
         plural = table.name.removeprefix("casework_")
         raise NotFound(f"There is no {plural[:-1]} '{name}'. `casework {plural} list` shows those that wait.")

@@ -9,18 +9,20 @@ from typing import Protocol
 
 import sqlalchemy as sa
 
+from casework.agents.reach import can_write
 from casework.definitions import setup
 from casework.definitions.release import Release
 from casework.definitions.scenario import Script
-from casework.errors import Conflict, UsageError, unknown
-from casework.orchestration import cancelling, intake, revisions, summaries
-from casework.orchestration.scheduler import ENDED
+from casework.errors import AlreadyRun, Conflict, UsageError, unknown
+from casework.orchestration import cancelling, intake, repeats, revisions, summaries
+from casework.orchestration.scheduler import ENDED, set_row
 from casework.service import project
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
+from casework.store import chain
 from casework.store.database import Work
-from casework.store.entries import Opened, Options, Retried
+from casework.store.entries import Ended, Opened, Options, Retried
 from casework.store.journal import NewStream
 from casework.store.store import Purged, Store
 from casework.values import Json
@@ -55,7 +57,12 @@ async def begin(
 
 
 async def launch(
-    deployment: Deployment, new: NewStream, once: Claim | None = None, first: Work[None] | None = None
+    deployment: Deployment,
+    new: NewStream,
+    once: Claim | None = None,
+    first: Work[None] | None = None,
+    *,
+    empty: bool = False,
 ) -> str:
     """The key is taken in the transaction that wakes the run, so neither a race nor a crash can start two."""
     store, scheduler = deployment.store, await deployment.scheduler()
@@ -67,7 +74,12 @@ async def launch(
             once.remember(connection, store, new.stream.id)
         if first:
             first(connection)
-        scheduler.wake(connection, new.stream.id)
+        if empty:  # not even its own steps run, since they may write too
+            chain.extend(connection, new.stream, [Ended(status="completed")])
+            set_row(connection, new.stream.id, status="completed")
+        else:
+            scheduler.take_up(connection, new.stream.id)
+            scheduler.wake(connection, new.stream.id)
         return new.stream.id
 
     return await scheduler.change(new.stream.organization, work)
@@ -88,21 +100,40 @@ async def start(
     model: str | None = None,
     dry_run: bool = False,
     limit: int | None = None,
+    skip_done: bool = False,
+    again: bool = False,
     script: Script | None = None,
     once: Claim | None = None,
 ) -> str:
-    """Start a workflow of the current release, and give the run's id without waiting for it."""
+    """Start a workflow of the current release, and give the run's id without waiting for it.
+
+    A workflow that can write refuses input that it has run before. `skip_done` leaves that out, and `again` runs it.
+    """
     if earlier := await started_by(deployment, once):
         return earlier
+    if skip_done and again:
+        raise UsageError("Give either --skip-done or --again, not both.")
+    if skip_done and source is None:
+        raise UsageError("--skip-done leaves cases out of an input, and none was given.")
     if limit is not None and limit < 1:
         raise UsageError("The limit is a number of cases, at least 1.")
     release = await deployment.store.current_release(acting.organization)
     if workflow not in release.workflows:
         raise UsageError(unknown("workflow", workflow, release.workflows))
-    values, options = setup.params(release.workflows[workflow], params or {}), Options(model=model, dry_run=dry_run)
+    values = setup.params(release.workflows[workflow], params or {})
+    options = Options(model=model, dry_run=dry_run, again=again)
     new, opened = await begin(deployment, acting, release, options, script, workflow=workflow, params=values)
-    await intake.stage_workflow(new, release, opened, source, limit)
-    return await launch(deployment, new, once)
+    equipment = await deployment.runtime.equipment(acting.organization, release, complete=script is None)
+    sieve = repeats.Sieve(deployment.store, new.stream, opened, await can_write(equipment, workflow), skip_done)
+    try:
+        await intake.stage_workflow(new, release, opened, source, limit, sieve)
+    except AlreadyRun:
+        if earlier := await started_by(deployment, once):  # by a copy of this very request
+            return earlier
+        raise
+    # With no input, a key of its own or a schedule's due time is what tells a new run from a repeat.
+    check = sieve.refuse_unfinished if source is None and once is None else sieve.claim
+    return await launch(deployment, new, once, check, empty=sieve.leaves_nothing)
 
 
 @needs("work")
@@ -130,7 +161,7 @@ async def retry(deployment: Deployment, acting: Acting, run: str) -> str:
         if found.status == "cancelled":
             raise Conflict(f"{found.id} was cancelled, and cannot be retried. Start a new run.")
         own = [row for row in cancelling.descendants(connection, found.id) if row.run == found.id]
-        failed = [row for row in [found, *own] if row.status in ("failed", "blocked")]
+        failed = [row for row in repeats.not_taken(connection, found, own) if row.status in ("failed", "blocked")]
         steps = summaries.unseal(connection, deployment.store, found)["steps"].values()
         if not failed and found.status in ENDED and any(step.get("out_of_date") for step in steps):
             failed = [found]  # an earlier version left them so
@@ -152,6 +183,7 @@ async def cancel(deployment: Deployment, acting: Acting, run: str) -> str:
         rows = [row for row in [found, *cancelling.descendants(connection, found.id)] if row.status not in ENDED]
         if not rows and found.status != "cancelled":
             raise Conflict(f"{found.id} has already ended: it is {found.status}.")
+        scheduler.take_up(connection, found.root)
         cancelling.cancel(connection, scheduler, rows, acting.user.name)
         return str(found.id)
 

@@ -103,6 +103,8 @@ def _run(connection: sa.Connection, store: Store, row: Row, brief: bool) -> Json
         shown["waiting"] = why
     if opened:
         shown["release"] = opened.release
+    if opened and opened.skipped:
+        shown["skipped"] = opened.skipped
     if opened and opened.options.dry_run:
         shown["would_send"] = _unsent(connection, store, row)
     if found := estimates.estimate(connection, row, opened):

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import sqlalchemy as sa
 
-from casework.orchestration import leases, summaries
+from casework.orchestration import carriers, leases, summaries
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_run
@@ -48,12 +49,19 @@ async def settle(
     store = deployment.store
     root, busy, progress = await _probes(deployment, acting, run, children)
     reported, alone_since = 0.0, None
+
+    async def take_up() -> None:
+        scheduler = await deployment.scheduler()
+        await scheduler.change(acting.organization, partial(scheduler.take_up, root=root))
+
+    if deployment.worker and deployment.worker.carrier:
+        await take_up()
     while (children and deployment.worker and deployment.worker.legs.works_on(root)) or await store.db.read(busy):
         if (now := time.monotonic()) - reported > REPORT_SECONDS:
             if deployment.worker is not None or await store.db.read(leases.any_standing):
                 alone_since = None
             elif now - (alone_since := alone_since or time.monotonic()) > ALONE_SECONDS:
-                await deployment.scheduler()  # the last standing worker has gone, so this process takes its place
+                await take_up()  # the last standing worker has gone, so this process takes its place
             if report:
                 report(await store.db.read(progress))
             reported = time.monotonic() + 20 * min(time.monotonic() - now, 0.1)  # counting must not slow the batch
@@ -62,6 +70,18 @@ async def settle(
         await asyncio.sleep(POLL_SECONDS)
     if report:
         report(await store.db.read(progress))
+
+
+@needs("operate")
+async def left_unfinished(deployment: Deployment, acting: Acting) -> list[str]:
+    """The runs that were stopped short, and that no process is working on. The newest comes first."""
+
+    def read(connection: sa.Connection) -> list[str]:
+        attended, standing = carriers.attended(connection, leases.living(connection)), leases.any_standing(connection)
+        rows = carriers.unfinished(connection, acting.organization)
+        return [row.id for row in rows if row.id not in attended and (row.halted or not standing)]
+
+    return await deployment.store.db.read(read)
 
 
 @needs("view")

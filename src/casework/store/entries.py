@@ -30,6 +30,7 @@ class User(Record):
     groups: tuple[str, ...] = ()
     """`*` stands for every group."""
     identified: bool = True
+    disabled: bool = False
 
     def belongs_to(self, group: str) -> bool:
         return group == ANY_REVIEWER or group in self.groups or "*" in self.groups
@@ -46,6 +47,8 @@ class Options(Record):
 
     model: str | None = None
     dry_run: bool = False
+    again: bool = False
+    """A person said to run input that was run before."""
     scenario: str | None = None
     """The blob, in the root's stream, of a scenario's scripted tools and replies."""
 
@@ -135,6 +138,8 @@ class Opened(Entry):
     """For each `for_each: input` step, the fan-out that already holds its cases."""
     offered: int | None = None
     """How many cases the input held, when `--limit` took only the first."""
+    skipped: int = 0
+    """How many cases `--skip-done` left out."""
     fault: str | None = None
     """Why this case's input could not be taken in."""
     editing: str | None = None
@@ -380,6 +385,8 @@ class EffectIntended(Entry):
     args: JsonObject
     key: str
     repeatable: bool = False
+    restore: str | None = None
+    """Set when nothing is sent: this restore of a backup left it unknown whether the write already was."""
 
 
 class ChildStarted(Entry):

@@ -77,6 +77,8 @@ class CallState:
     """It was proposed from results that no longer stand, so it may not start, and its child may not go on."""
     by_workflow: bool = False
     """It is a `tool` step's."""
+    restore: str | None = None
+    """The latest restore of a backup after which a person was asked whether this was sent."""
 
     @property
     def receipt(self) -> e.Receipt | None:
@@ -285,6 +287,7 @@ class State:
                 self.approvals[entry.approval].take(entry)
             case e.EffectIntended():
                 self.calls[entry.call].intent = entry
+                self.calls[entry.call].restore = entry.restore or self.calls[entry.call].restore
             case e.EffectResolved():
                 self._resolve(self.calls[entry.call], entry)
             case e.ChildStarted():

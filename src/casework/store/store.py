@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import sqlalchemy as sa
 
 from casework.errors import NotFound, SetupError, StoreError, Tampered, WrongKey
-from casework.store import migrations
+from casework.store import migrations, restores
 from casework.store.database import Database, insert_new
 from casework.store.groups import Groups
 from casework.store.keys import (
@@ -87,6 +87,8 @@ class Store:
                 await db.read(lambda connection: store.keys(connection, LOCAL))
             if revision != migrations.REVISIONS[-1]:
                 await db.write(store._upgrade)
+            if not await db.read(restores.is_in_place):
+                await db.write(partial(restores.settle_in, restore=new_id("restore")))
             return store
         except BaseException:
             db.close()

@@ -216,3 +216,39 @@ leases = sa.Table(
     sa.Column("pid", sa.Integer, nullable=False),
     sa.Column("expires_at", sa.Double, nullable=False),
 )
+
+carriers = sa.Table(
+    "casework_carriers",  # the runs that each command's worker works on
+    metadata,
+    sa.Column("root", sa.Text, primary_key=True),
+    sa.Column("worker", sa.Text, primary_key=True),
+)
+
+inputs = sa.Table(
+    "casework_inputs",  # what has been run for real. It outlasts a purge, as an effect's key does
+    metadata,
+    sa.Column("mark", sa.Text, primary_key=True),  # a keyed digest of a workflow's name, a case's id and its files
+    sa.Column("run", sa.Text, primary_key=True, index=True),
+    sa.Column("writes", sa.Boolean, nullable=False),  # whether the workflow could write then
+)
+
+unmarked = sa.Table(
+    "casework_unmarked",  # streams whose files are not in `inputs` yet: an earlier version's, and revised cases
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("stream", sa.Text, nullable=False),
+)
+
+origin = sa.Table(
+    "casework_origin",  # one row, which tells this database from a restored copy of it
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("place", sa.Text, nullable=False),
+)
+
+restored = sa.Table(
+    "casework_restored",  # the runs that were open in a backup that has been restored
+    metadata,
+    sa.Column("root", sa.Text, primary_key=True),
+    sa.Column("restore", sa.Text, nullable=False),
+)

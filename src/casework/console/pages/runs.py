@@ -14,7 +14,7 @@ from casework.console import starting
 from casework.console.rendering import url
 from casework.console.visits import TAKES_FILES, Page, Text, Visit
 from casework.documents import manifests, spool
-from casework.errors import NotFound, UsageError, unknown
+from casework.errors import AlreadyRun, NotFound, UsageError, unknown
 from casework.service import batches, previews, runs
 from casework.service.records import exports
 from casework.service.repeats import Once
@@ -88,15 +88,24 @@ async def start_run(visit: Visit) -> Response:
         chosen = offered[name]
         # What was asked is part of the key: the same form, once it is changed, asks for another run.
         asked = canonical([sent.digest, sorted(fields.multi_items())]).decode()
-        run = await visit.call(
+        starting_run = visit.call(
             runs.start,
             name,
             source=starting.source_of(sent.paths["source"], takes_cases=chosen.takes_cases),
             params=starting.params_of(chosen.workflow.params, fields),
             dry_run="dry_run" in fields,
             limit=int(limit) if limit else None,
+            skip_done=fields.get("repeats") == "skip_done",
+            again=fields.get("repeats") == "again",
             once=Once(visit.acting, asked, b"") if fields.get("key") else None,
         )
+        try:
+            run = await starting_run
+        except AlreadyRun as error:
+            found = str(error).splitlines()[0]
+            raise AlreadyRun(
+                f"{found} Nothing was started. Choose below: skip what is done, or run it again."
+            ) from None
     return visit.done("The run has started.", to=url("runs", run))
 
 

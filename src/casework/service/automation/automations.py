@@ -38,6 +38,9 @@ async def start(
     claim: Callable[[sa.Connection, str], bool],
     params: Mapping[str, Json] | None = None,
     source: Path | None = None,
+    *,
+    skip_done: bool = False,
+    again: bool = False,
 ) -> None:
     automation = release.automations[name]
     scope = {"setup": (await unattended.setup_of(deployment, acting.organization, release)).public}
@@ -51,7 +54,8 @@ async def start(
     with suppress(unattended.Overtaken):
         if automation.workflow:
             values = {**(params or {}), **expressions.render(automation.params, scope)}
-            await runs.start(deployment, acting, automation.workflow, source=source, params=values, once=once)
+            start = partial(runs.start, source=source, params=values, skip_done=skip_done, again=again, once=once)
+            await start(deployment, acting, automation.workflow)
         elif automation.agent:
             task = expressions.render_text(automation.task or "", scope)
             await asks.ask(deployment, acting, automation.agent, task, files=[source] if source else [], once=once)

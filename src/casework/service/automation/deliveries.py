@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from casework.definitions.automation import WebhookAutomation
 from casework.definitions.release import Release
 from casework.documents import inputs, limits
-from casework.errors import Conflict, Forbidden, NotFound, SetupError, StoreError, UsageError
+from casework.errors import AlreadyRun, Conflict, Forbidden, NotFound, SetupError, StoreError, UsageError
 from casework.service import cases
 from casework.service.access import Acting
 from casework.service.automation import automations, signatures, unattended
@@ -39,6 +39,8 @@ class _Body(BaseModel):
     params: JsonObject = {}
     input: str | None = None
     """Which of the files is the batch, as a zip or a manifest. Without it, they are taken as a folder."""
+    skip_done: bool = False
+    again: bool = False
     case: str | None = None
     run: Annotated[str, Field(pattern=r"^run_\w{1,64}$")] | None = None
 
@@ -91,7 +93,8 @@ async def _act(
     deployment: Deployment, acting: Acting, release: Release, name: str, delivery: _Delivery, body: _Body
 ) -> None:
     store, hook = deployment.store, _hooks(release)[name]
-    takes = ("files", *(("case", "run") if hook.add_files else ("params", "input") if hook.workflow else ()))
+    of_workflow = ("params", "input", "skip_done", "again") if hook.workflow else ()
+    takes = ("files", *(("case", "run") if hook.add_files else of_workflow))
     if unused := body.model_fields_set.difference(takes):
         raise UsageError(f"This automation has no use for `{min(unused)}`. It takes: {', '.join(takes)}.")
     if fixed := body.params.keys() & hook.params.keys():
@@ -105,7 +108,12 @@ async def _act(
             source = folder and folder / (body.input or "")
             if folder and body.input:
                 inputs.require_only(folder / body.input, folder)
-            await automations.start(deployment, acting, release, name, delivery.claim, plain(body.params), source)
+            start = partial(automations.start, skip_done=body.skip_done, again=body.again)
+            try:
+                await start(deployment, acting, release, name, delivery.claim, plain(body.params), source)
+            except AlreadyRun:
+                if await store.db.read(delivery.earlier) is None:  # or else a copy of this delivery was quicker
+                    raise
             return
         if not (body.case and folder):
             raise UsageError("Give the `case`, and the `files` to add to it.")

@@ -26,6 +26,7 @@ from casework.service.access import Acting
 from casework.service.automation import channels, signatures, telegram, unattended
 from casework.service.automation.activity import Activity, reason
 from casework.service.deployment import Deployment
+from casework.store import restores
 from casework.store.database import lock
 from casework.store.server_tables.automations import messages
 from casework.store.store import Row
@@ -133,6 +134,7 @@ class Reply:
 
     async def _ask(self, acting: Acting, channel: Channel) -> None:
         def claim(connection: sa.Connection, run: str) -> bool:
+            restores.pass_on(connection, self._row.id, run)
             return self._update(connection, status="asked", run=run, text=None)
 
         last = (

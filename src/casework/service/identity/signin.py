@@ -13,6 +13,7 @@ from argon2.exceptions import InvalidHashError, VerificationError
 
 from casework.definitions.base import KEY
 from casework.errors import NotFound, NotSignedIn, UsageError
+from casework.orchestration import conversations
 from casework.service.access import Acting
 from casework.service.deployment import Deployment
 from casework.service.identity import members, throttle, tokens
@@ -38,19 +39,20 @@ async def authenticate(deployment: Deployment, token: str) -> Acting:
         return members.find_user(connection, found.organization, found.holder) if found else None
 
     refusal = "This key or session is not valid. It may have expired or been revoked."
-    return _acting(await deployment.store.db.read(read), refusal)
+    return await deployment.store.db.read(lambda c: _acting(c, deployment.store, read(c), refusal))
 
 
 async def acting_as(deployment: Deployment, organization: str, name: str) -> Acting:
     """A named user, as they are now."""
-    user = await deployment.store.db.read(partial(members.find_user, organization=organization, name=name))
-    return _acting(user, f"{name[:128]!r} is not an active user of this organization.")
+    store, refusal = deployment.store, f"{name[:128]!r} is not an active user of this organization."
+    return await store.db.read(lambda c: _acting(c, store, members.find_user(c, organization, name), refusal))
 
 
-def _acting(user: Row | None, refusal: str) -> Acting:
+def _acting(connection: sa.Connection, store: Store, user: Row | None, refusal: str) -> Acting:
     if user is None or user.disabled:
         raise NotSignedIn(refusal)
-    return Acting(User(name=user.name, groups=tuple(user.groups)), user.organization, frozenset(user.roles))
+    mark = conversations.mark(store.keys(connection, user.organization), user.name)
+    return Acting(User(name=user.name, groups=tuple(user.groups)), user.organization, frozenset(user.roles), mark=mark)
 
 
 async def sign_in(deployment: Deployment, organization: str, name: str, password: str, *, address: str) -> JsonObject:
@@ -129,7 +131,7 @@ async def invited(deployment: Deployment, token: str) -> str | None:
 
 
 async def accept_invitation(deployment: Deployment, token: str, password: str, name: str | None = None) -> JsonObject:
-    """Set the invited user's password, end their other sessions, and open a new one."""
+    """Set the invited user's password, end their sessions, and open a new one. Replacing one also ends their keys."""
     store = deployment.store
     organization = (await store.db.read(partial(_invitation, token=token))).organization
     if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
@@ -145,6 +147,8 @@ async def accept_invitation(deployment: Deployment, token: str, password: str, n
             members.enrol(connection, store, founder, holder, members.checked(["admin"], []))
         tokens.withdraw(connection, organization, invitation.holder, "invitation", "session")
         own = {"organization": organization, "name": holder}
+        if connection.scalar(sa.select(users.c.password).filter_by(**own)):  # whoever knew it could have made a key
+            tokens.withdraw(connection, organization, holder, "key")
         connection.execute(users.update().filter_by(**own).values(password=hashed))
         audit.record(connection, store, organization, holder, "user.password", user=holder)
         return _open_session(connection, store, connection.execute(users.select().filter_by(**own)).one(), "invitation")

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from casework.errors import UsageError
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
-from casework.store import audit
+from casework.store import audit, restores
 from casework.store.keys import sync_folder
+from casework.store.store import new_id
 from casework.values import JsonObject
 
 
@@ -40,4 +43,17 @@ async def back_up(deployment: Deployment, acting: Acting, to: Path) -> JsonObjec
     with written_whole(to) as draft:
         await store.db.write(lambda c: audit.record(c, store, acting.organization, acting.user.name, "backup"))
         await store.db.read(lambda connection: connection.exec_driver_sql("VACUUM INTO ?", (str(draft),)).close())
+        restores.mark_backup(draft)
     return {"file": str(to), "bytes": to.stat().st_size}
+
+
+@needs("operate")
+async def note_restore(deployment: Deployment, acting: Acting) -> JsonObject:
+    """For a copy that Casework cannot tell from the database itself, such as a disk's snapshot."""
+    store = deployment.store
+
+    def work(connection: sa.Connection) -> int:
+        audit.record(connection, store, acting.organization, acting.user.name, "restore")
+        return restores.doubt_open_work(connection, new_id("restore"))
+
+    return {"runs": await store.db.write(work)}

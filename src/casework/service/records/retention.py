@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from casework.errors import Conflict, SetupError, Tampered, UsageError
+from casework.orchestration import repeats
 from casework.orchestration.scheduler import ENDED
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
@@ -238,6 +239,8 @@ async def purge(
         result[listed] += named
         result["kept"] += kept
 
+    if confirmed:  # while the files can still be read, so that the same input is known if it comes again
+        await repeats.catch_up(store, organization, sa.true())
     if run is not None:
         await carry_out(partial(_Reach.named, acting=acting, run=run, case=case), "streams")
     elif older_than is not None:

@@ -75,6 +75,7 @@ async def _start_alone(
 
     def admit(connection: sa.Connection) -> None:
         set_row(connection, stream.id, status="completed")
+        scheduler.take_up(connection, stream.id)
         scheduler.open_fanout(connection, stream.organization, fanout)
 
     await scheduler.change(stream.organization, admit)
