@@ -1,5 +1,6 @@
 """Uploading a batch and watching it, in a browser."""
 
+import re
 import pytest
 from playwright.sync_api import expect
 
