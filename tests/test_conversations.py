@@ -1,4 +1,5 @@
 import os
+import re
 import select
 import signal
 import subprocess
@@ -138,3 +139,21 @@ def test_chat_on_a_terminal_leaves_cleanly(chat, key, code):
     assert (b"Traceback" in screen, b"Fatal" in screen) == (False, False)
     os.close(terminal)
     os.close(line)
+
+
+def test_a_file_attached_under_an_earlier_name_does_not_remove_that_one(project):
+    project.agent("front", reads="input")
+    project.model.on("You are front", "Read.")
+    first = project("ask", "front", "One.", "--file", project.write("scan.txt", "The first bill."))
+
+    for text in "The second bill.", "The second bill.", "The third bill.":
+        project(
+            "ask", "front", "More.", "--conversation", first["conversation"], "--file", project.write("scan.txt", text)
+        )
+
+    read = re.findall(r"input/(.*?), page 1.*\n(.*)", project.model.requests[-1].messages[-1].text)
+    assert dict(read) == {
+        "scan.txt": "The third bill.",
+        "scan (earlier).txt": "The first bill.",
+        "scan (earlier 2).txt": "The second bill.",
+    }

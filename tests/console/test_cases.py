@@ -108,7 +108,7 @@ def test_a_case_is_exported_saved_as_a_scenario_held_and_purged(server, ana, adm
 
     assert zipfile.ZipFile(io.BytesIO(ana.get(record).content)).read("input/note.txt").decode() == NOTE
     assert Visitor(server, "viewer").get(record).status_code == 403
-    assert "a purge does not remove it" in admin.read(case)
+    assert "A purge of the case removes it" in admin.read(case)
     assert [ana.post(f"{case}/{act}", name="kept", held="true").status_code for act in ("scenario", "hold")] == [
         403
     ] * 2

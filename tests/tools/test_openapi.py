@@ -412,3 +412,18 @@ async def test_no_proxy_netrc_or_cookie_is_picked_up(one, api, monkeypatch, tmp_
         await toolset.call("op", {}, CONTEXT)
     assert proxy.requests == []
     assert [(r.headers["Authorization"], r.headers["Cookie"]) for r in api.requests] == [(None, None)] * 2
+
+
+async def test_a_slash_in_a_path_value_cannot_reach_another_operation(load, api):
+    def get(name):
+        return {"get": {"operationId": name, "parameters": [param("id", "path", required=True)]}}
+
+    paths = {"/claims/{id}": get("claim"), "/claims/{id}/member": get("member")}
+    toolset, api.default = load(document(paths), base_url=f"{api.url}/v2/"), lambda _: Reply(200, {"ok": True})
+
+    for crafted in "37/member", "37//member/":
+        with pytest.raises(ToolError, match="the address of member"):
+            await toolset.call("claim", {"id": crafted}, CONTEXT)
+
+    assert api.requests == []
+    assert await toolset.call("claim", {"id": "2026/37"}, CONTEXT) == {"ok": True}

@@ -151,7 +151,7 @@ def purge(
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, only say what would be destroyed.")] = False,
 ) -> None:
-    """Destroy a case, a run, or all that is old, with the conversations that read it.
+    """Destroy a case, a run, or all that is old, with the conversations that read it and its saved scenarios.
 
     With none of them named, it only removes what interrupted intakes and purges left behind.
     """
@@ -167,7 +167,7 @@ def purge(
     invocation = Invocation.of(context)
     result = invocation.use(retention.purge, run, case, older_than=age, confirmed=yes)
     invocation.show(result, _purged)
-    if not yes and (result["streams"] or result["abandoned"]):
+    if not yes and (result["streams"] or result["abandoned"] or result["scenarios"]):
         raise UsageError("Nothing was destroyed. A purge cannot be undone: to do it, add --yes.")
 
 
@@ -177,6 +177,7 @@ def _purged(shown: Shown) -> None:
         return "conversation turn" if each["conversation"] else str(each["kind"])
 
     amounts = [count(number, kind) for kind, number in Counter(map(noun, shown["streams"])).items()]
+    amounts += [count(len(shown["scenarios"]), "scenario")] if shown["scenarios"] else []
     amounts += [count(len(shown["abandoned"]), "abandoned stream")] if shown["abandoned"] else []
     verb = "Destroyed" if shown["purged"] else "This would destroy"
     say(f"{verb} {', '.join(amounts)}." if amounts else "There is nothing to purge.", "bold")
@@ -184,8 +185,17 @@ def _purged(shown: Shown) -> None:
         say(f"  {_subject(each)}" + (f", a turn of {each['conversation']}" if each["conversation"] else ""))
     if len(shown["streams"]) > LISTED:
         say(f"  and {len(shown['streams']) - LISTED:,} more, which --json lists", "dim")
+    for each in shown["scenarios"]:
+        places = ["the drafts"] * each["draft"] + ["every publication"] * each["published"]
+        say(f"  the scenario {each['name']}, from {' and '.join(places)}")
     for each in shown["kept"]:
         say(f"Keeps {_subject(each)}: {each['why']}", "yellow")
+    for each in shown["remains"]:
+        say(f"Does not reach {each['file'] or _subject(each)}: {each['why']}", "yellow")
+    if any(each["stream"] for each in shown["remains"]):
+        say("To reach a run or case that is named here, purge it too.", "yellow")
+    if shown["streams"]:
+        say(shown["beyond"], "dim")
 
 
 @app.command()

@@ -35,7 +35,13 @@ _SECTIONS = {
 
 
 @bundle.command()
-def export(context: typer.Context, file: Path) -> None:
+def export(
+    context: typer.Context,
+    file: Path,
+    with_cases: Annotated[
+        bool, typer.Option("--with-cases", help="Include the scenarios that were saved from real runs.")
+    ] = False,
+) -> None:
     """Write the project's definitions and scenarios to one file. It never holds a secret."""
 
     invocation = Invocation.of(context)
@@ -45,11 +51,11 @@ def export(context: typer.Context, file: Path) -> None:
     if invocation.server:
         from casework.service.bundling import bundles
 
-        report = invocation.use(bundles.export, to)
+        report = invocation.use(bundles.export, to, with_cases)
     else:
         from casework.service.bundling import bundle_folder
 
-        report = bundle_folder.export(invocation.folder, invocation.env, to)
+        report = bundle_folder.export(invocation.folder, invocation.env, to, with_cases=with_cases)
 
     def show(report: Report) -> None:
         for warning in report.get("warnings", ()):

@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
+from itertools import count
+from pathlib import Path, PurePosixPath
 
 import sqlalchemy as sa
 
@@ -137,16 +138,26 @@ async def _last_turn(deployment: Deployment, acting: Acting, agent: str, convers
 
 
 async def _attach(new: NewStream, last: Journal | None, files: Sequence[Path]) -> None:
-    """Files stay attached for the rest of a conversation, until one of the same name replaces them."""
-    attached = set[str]()
+    """Files stay attached for the rest of a conversation. A name is the newest file's, and the earlier one is kept."""
+    attached = dict[str, str]()
     for name, data in attaching.contents(files):
         if (path := f"input/{name}") in attached:
             raise UsageError(f"Two attached files are named {name}. Rename one.")
-        attached.add(path)
-        await new.add(data, path)
+        attached[path] = await new.add(data, path)
     for earlier in last.state.files.values() if last else ():
-        if last and is_input(earlier.path) and earlier.path not in attached:
-            await new.add(await last.fetch(earlier.blob), earlier.path)
+        if last and is_input(earlier.path):
+            data, path = await last.fetch(earlier.blob), earlier.path
+            if attached.get(path) == new.stream.cipher.name(data):
+                continue
+            if path in attached:  # two scanners can both make scan_0001.pdf
+                path = _as_earlier(path, {*last.state.files, *(file.path for file in new.files)})
+            await new.add(data, path)
+
+
+def _as_earlier(path: str, taken: set[str]) -> str:
+    file = PurePosixPath(path)
+    names = (str(file.with_stem(f"{file.stem} (earlier{f' {n}' if n > 1 else ''})")) for n in count(1))
+    return next(name for name in names if name not in taken)
 
 
 @needs("view")

@@ -24,6 +24,7 @@ from casework.store.keys import (
     write_key_file,
 )
 from casework.store.objects import ObjectStore
+from casework.store.server_tables.authoring import contents, drafts, publications
 from casework.store.tables import organizations, releases, streams
 
 if TYPE_CHECKING:
@@ -239,11 +240,11 @@ def finish_rotation(connection: sa.Connection, db: Database) -> None:
 
 
 async def leave_no_trace(db: Database) -> None:
-    """On SQLite, wipe every former value of the tables that hold keys and labels from the file and its log."""
+    """On SQLite, wipe former keys, labels and saved scenarios from the file and its log."""
 
     def rewrite(connection: sa.Connection) -> None:
         # `secure_delete` zeroes a freed page, but not the copy of a row that a split leaves in a page that is in use.
-        for table in streams.name, organizations.name:
+        for table in (each.name for each in (streams, organizations, drafts, publications, contents)):
             connection.exec_driver_sql(f"CREATE TABLE casework_copy AS SELECT * FROM {table}")
             connection.exec_driver_sql(f"DELETE FROM {table}")
             connection.exec_driver_sql(f"INSERT INTO {table} SELECT * FROM casework_copy")

@@ -1,9 +1,10 @@
 """The `openapi` toolset: each operation of a described HTTP service is a tool."""
 
 import base64
+import re
 import string
 from collections.abc import Callable, Collection, Mapping
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx2
 from pydantic_core import from_json
@@ -77,9 +78,24 @@ class OpenApiToolset:
         try:
             if operation.method not in SAFE_METHODS or self._is_write(operation.tool.name):
                 headers["Idempotency-Key"] = quote(context.idempotency_key, safe=string.punctuation)
-            return build_request(operation, args, self._endpoints[operation.server], headers)
+            request = build_request(operation, args, self._endpoints[operation.server], headers)
         except (ValueError, httpx2.InvalidURL):
             raise ToolError("the arguments are too long for an address, or are not valid text and numbers.") from None
+        self._require_own_address(operation, request)
+        return request
+
+    def _require_own_address(self, operation: Operation, request: httpx2.Request) -> None:
+        """Some servers decode `%2F` before they route, and would run an operation that the gate never ruled on."""
+        base = self._endpoints[operation.server].url
+        sent = request.url.raw_path.decode().partition("?")[0].removeprefix(base.raw_path.decode().rstrip("/"))
+        if "%2F" not in sent.upper():
+            return
+        decoded = re.sub("/+", "/", unquote(sent)).rstrip("/")
+        for other in self._operations.values():
+            route = other.path.partition("?")[0].rstrip("/")
+            pattern = "[^/]+".join(map(re.escape, re.split(r"\{[^{}]+\}", route)))
+            if other.method == operation.method and other.path != operation.path and re.fullmatch(pattern, decoded):
+                raise ToolError(f"a '/' in an argument would make this the address of {other.tool.name}.")
 
 
 def _value(response: httpx2.Response) -> Json:

@@ -84,8 +84,10 @@ async def purge(
 
 
 def _records(plan: JsonObject) -> str:
-    return f"{len(plan['streams'])} record{'s' * (len(plan['streams']) != 1)}"
+    count = len(plan["streams"]) + len(plan["scenarios"])
+    return f"{count} record{'s' * (count != 1)}"
 
 
 def _mark(plan: JsonObject) -> str:
-    return digest(canonical(sorted(each["stream"] for each in plan["streams"])))
+    streams = sorted(each["stream"] for each in plan["streams"])
+    return digest(canonical([streams, plan["scenarios"], plan["remains"]]))

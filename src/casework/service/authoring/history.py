@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -94,6 +94,35 @@ class History:
             )
         )
         return Snapshot(number, release, after)
+
+    def erase(self, doomed: Callable[[int, Iterable[str]], set[str]]) -> None:
+        """Make it as if some files had never been published. `doomed` picks them from each publication's paths."""
+        keys = self.store.keys(self.connection, self.organization)
+        numbers = sa.select(publications.c.number).filter_by(organization=self.organization)
+        erased: set[str] = set()
+        kept: set[str] = set()
+        last: set[str] = set()
+        for number in self.connection.scalars(numbers.order_by(publications.c.number)).all():
+            row = self._row(number)
+            digests = self._snapshot(row).digests
+            gone = doomed(number, digests)
+            erased.update(digests.pop(path) for path in gone)
+            kept.update(digests.values())
+            if unnamed := gone | (last - digests.keys()):  # the publication that deleted one names it too
+                about = json.loads(self._open(row.about, f"publication {number}"))
+                about["files"] = {path: version for path, version in about["files"].items() if path not in unnamed}
+                self.connection.execute(
+                    publications.update()
+                    .filter_by(organization=self.organization, number=number)
+                    .values(
+                        about=keys.seal(canonical(about), f"publication {number}"),
+                        digests=keys.seal(canonical(digests), f"files of publication {number}"),
+                    )
+                )
+            last = gone
+        for version in erased - kept:
+            name = keys.name(version.encode())
+            self.connection.execute(contents.delete().filter_by(organization=self.organization, name=name))
 
     def _row(self, number: int) -> Row:
         query = publications.select().filter_by(organization=self.organization, number=number)

@@ -33,14 +33,14 @@ class _Record(Definition):
     bundles: dict[Key, Installed]
 
 
-def export(folder: Path, env: Mapping[str, str], to: Path) -> JsonObject:
+def export(folder: Path, env: Mapping[str, str], to: Path, *, with_cases: bool = False) -> JsonObject:
     require_project(folder)
     with _held(folder):
         files = pick(folder)
     _require_plain(folder, files)
     if to.resolve() in {(folder / path).resolve() for path in (*files, ".env", RECORD)}:
         raise UsageError(f"{to.name} is one of the project's own files. Name another for the bundle.")
-    data, report = bundle_plans.exported(files, env)
+    data, report = bundle_plans.exported(files, env, with_cases=with_cases)
     to.parent.mkdir(parents=True, exist_ok=True)
     draft = to.with_name(f".{to.name}.{os.getpid()}")
     try:

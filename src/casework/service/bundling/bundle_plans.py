@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from casework.agents.confinement import code_of
+from casework.definitions import scenario_origins
 from casework.definitions.base import KEY
 from casework.definitions.bundle import Bundle, key_of, pack
 from casework.definitions.bundle_mapping import KINDS, Names
 from casework.definitions.bundle_parts import Parts, label
 from casework.definitions.bundle_plan import Consent, Home, Plan, edited, plan_install, plan_removal
 from casework.definitions.credentials import secrets_in
-from casework.definitions.folder import read_scenarios, release_of
+from casework.definitions.folder import input_finder, read_scenarios, release_of
 from casework.definitions.references import warnings
 from casework.definitions.release import Release
 from casework.definitions.settings import Settings
@@ -55,16 +56,17 @@ class Proposal:
             raise Conflict("The project or the bundle has changed since the plan was shown, so nothing was done.")
 
 
-def exported(files: Mapping[str, bytes], env: Mapping[str, str]) -> tuple[bytes, JsonObject]:
-    release = release_of(files)
+def exported(files: Mapping[str, bytes], env: Mapping[str, str], *, with_cases: bool) -> tuple[bytes, JsonObject]:
+    """A scenario that was saved from a run holds that run's content, so it goes only `with_cases`."""
+    release, origins = release_of(files), scenario_origins.origins(files)
+    real = [name for name, (scenario, _) in read_scenarios(files).items() if scenario.release or name in origins]
+    fate = "the bundle holds that run's content" if with_cases else "it is left out. --with-cases includes it"
+    saved = [f"scenarios/{name}.yaml:1: this scenario was saved from a run, so {fate}." for name in real]
+    if real and not with_cases:
+        files = _without_scenarios(files, real)
     if found := secrets_in(release, files, env):
         raise DefinitionError("\n".join([*found, "Nothing was exported."]))
     bundle = Bundle(key_of(release.settings.name), files).checked()
-    saved = [
-        f"{source.at('release')}: this scenario was saved from a run, so the bundle holds that run's content."
-        for scenario, source in read_scenarios(files).values()
-        if scenario.release
-    ]
     report = {
         "name": bundle.name,
         "digest": bundle.digest,
@@ -72,6 +74,14 @@ def exported(files: Mapping[str, bytes], env: Mapping[str, str]) -> tuple[bytes,
         "warnings": warnings(release) + saved,
     }
     return pack(bundle), report | {"setup": list(release.settings.setup)}
+
+
+def _without_scenarios(files: Mapping[str, bytes], names: list[str]) -> dict[str, bytes]:
+    """Less their inputs too, wherever those are, unless another scenario reads them."""
+    inputs, scenarios = input_finder(files), read_scenarios(files)
+    gone = scenario_origins.paths_of(names, files).union(*(inputs(scenarios[name][0]) for name in names))
+    gone = gone.difference(release_of(files).files, *(inputs(scenarios[name][0]) for name in scenarios.keys() - names))
+    return {path: content for path, content in files.items() if path not in gone}
 
 
 def propose_install(home: Home, env: Mapping[str, str], request: Request) -> Proposal:

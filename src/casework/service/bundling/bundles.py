@@ -23,13 +23,16 @@ from casework.values import JsonObject
 
 
 @needs("admin")
-async def export(deployment: Deployment, acting: Acting, to: Path) -> JsonObject:
-    """Write the published definitions and scenarios as a bundle. It never holds a secret."""
+async def export(deployment: Deployment, acting: Acting, to: Path, with_cases: bool = False) -> JsonObject:
+    """Write the published definitions and scenarios as a bundle. It never holds a secret.
+
+    Scenarios that were saved from real runs are left out, unless `with_cases`.
+    """
     store, organization = deployment.store, acting.organization
     if not (files := await publishing.current_files(deployment, acting)):
         raise NotFound("This organization has published nothing, so there is nothing to export.")
     env = await secrets.env_of(deployment, organization)
-    data, report = await asyncio.to_thread(bundle_plans.exported, files, env)
+    data, report = await asyncio.to_thread(bundle_plans.exported, files, env, with_cases=with_cases)
     about = {"action": "bundle.export", "digest": report["digest"]}
     await store.db.write(partial(audit.record, store=store, organization=organization, by=acting.user.name, **about))
     await asyncio.to_thread(to.write_bytes, data)

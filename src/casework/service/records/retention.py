@@ -1,5 +1,6 @@
 """Purging, and the legal holds that forbid it."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,16 +9,19 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from casework.definitions.scenario_origins import Origin
 from casework.errors import Conflict, SetupError, Tampered, UsageError
 from casework.orchestration.scheduler import ENDED
 from casework.service.access import Acting, needs
 from casework.service.deployment import Deployment
 from casework.service.finding import find_work
+from casework.service.records import copies, saved_scenarios
+from casework.service.records.copies import Copies, Lookups, Remains, chunks
+from casework.service.records.saved_scenarios import Doomed, SavedScenarios
 from casework.service.views import timestamp
 from casework.store import audit, chain, tables
 from casework.store.database import lock
-from casework.store.entries import Audited
-from casework.store.journal import Journal
+from casework.store.entries import Audited, Opened
 from casework.store.keys import Cipher, new_secret
 from casework.store.server_tables.requests import feeds
 from casework.store.store import Purged, Row, Store, Stream, leave_no_trace, stream_row
@@ -25,7 +29,6 @@ from casework.store.tables import blobs, streams
 from casework.values import JsonObject, plain
 
 ABANDONED_SECONDS = 86400
-IDS_AT_ONCE = 5000
 MAX_REFERENCE = 200
 
 
@@ -78,28 +81,74 @@ async def holds(deployment: Deployment, acting: Acting) -> list[JsonObject]:
 class _Plan:
     rows: dict[str, Row] = field(default_factory=dict)
     kept: list[JsonObject] = field(default_factory=list)
+    target: Row | None = None
+    """What was named, even if an earlier purge took it."""
 
 
 class _Reach:
     """What a purge reaches and what forbids it, as one transaction sees them."""
 
-    def __init__(self, connection: sa.Connection, store: Store, organization: str) -> None:
+    def __init__(self, connection: sa.Connection, store: Store, organization: str, lookups: Lookups) -> None:
         self._connection, self._store, self._organization = connection, store, organization
+        self._lookups = lookups
         self._rows: dict[str, Row] = {}
         self._conversations: dict[str, list[Row]] = {}
 
     def of(self, row: Row) -> dict[str, Row]:
-        """A stream with all that is under it, and every conversation that holds a copy."""
+        """A stream with all that is under it, and every conversation or plain run that holds a copy."""
         # A later `for_each` gives a case of the same id a copy of the files.
         own = self._tree(self._select(streams.c.name == row.name, parent=row.parent) if row.name else [row])
-        read = self._among(tables.readers.c.stream, [each.id for each in own], tables.readers.c.reader)
-        readers = [self._row(reader) for reader in set(read)]
+        everyone = self._readers(own)
+        readers = [reader for reader in everyone if not self._is_a_record(reader)]
         found = [*own, *self._tree(readers, batches=False)]
+        names = {each.name for each in own if each.name}
+        for reader in everyone:
+            # A run with no input makes its cases of what it looked up.
+            if reader.kind == "run" and self._input_fanouts(reader.id) == set():
+                for some in chunks(list(names)):
+                    found += self._tree(self._select(streams.c.name.in_(some), parent=reader.id))
         for conversation in {self._row(each.root).conversation for each in [row, *readers]} - {None}:
             if conversation not in self._conversations:
                 self._conversations[conversation] = self._tree(self._select(conversation=conversation), batches=False)
             found += self._conversations[conversation]
         return {each.id: each for each in found if each.key is not None}
+
+    def remains(self, plan: _Plan) -> list[Remains]:
+        found, rows = Copies(self._connection, self._store, plan.rows), list(plan.rows.values())
+        found.note_parents()
+        for reader in self._readers(rows):
+            found.note(reader.id, "It looked this up, and has cases or files of its own.")
+        born = min((row.created_at for row in rows if row.kind == "case"), default=None)
+        for stream, at in self._lookups.unlisted.items():
+            if born is not None and born <= at:
+                found.note(stream, "It listed cases, and the list may hold this one.")
+        if plan.target:
+            found.note_namesakes([row for row in rows if row.kind == "case"])
+        return found.named()
+
+    def doomed(self, plan: _Plan) -> Doomed:
+        doomed = Doomed()
+        for row in [*plan.rows.values(), *filter(None, [plan.target])]:
+            doomed.streams.add(row.id)
+            for each in self._line(row):
+                if each.id in doomed.around:
+                    break
+                doomed.around.add(each.id)
+                if case := _named(self._connection, self._store, each)["case"]:
+                    doomed.cases.add((each.run, case))
+        return doomed
+
+    def _readers(self, rows: list[Row]) -> list[Row]:
+        read = set(self._among(tables.readers.c.stream, [row.id for row in rows], tables.readers.c.reader))
+        read.update(*(self._lookups.readers(row) for row in rows if row.name))
+        return [self._row(reader) for reader in sorted(read)]
+
+    def _is_a_record(self, row: Row) -> bool:
+        """Whether it has cases or documents of its own, which the purge of another case must not cost."""
+        if self._is_batch(row) or any(above.kind == "case" for above in self._line(row)):
+            return True
+        opened = self._opened(row.id)
+        return bool(opened and opened.workflow and opened.files)
 
     def refusal(self, rows: Iterable[Row]) -> str | None:
         for row in rows:
@@ -113,10 +162,11 @@ class _Reach:
         return None
 
     def named(self, acting: Acting, run: str, case: str | None) -> _Plan:
-        rows = self.of(find_work(self._connection, self._store, acting, run, case))
+        target = find_work(self._connection, self._store, acting, run, case)
+        rows = self.of(target)
         if refusal := self.refusal(rows.values()):
             raise Conflict(f"Nothing was purged: {refusal}")
-        return _Plan(rows)
+        return _Plan(rows, target=target)
 
     def aged(self, root: str, before: float) -> _Plan:
         """The whole run if it is old enough and free, and otherwise each of its cases that is."""
@@ -149,11 +199,15 @@ class _Reach:
         return plan
 
     def _input_fanouts(self, parent: str) -> set[str] | None:
+        opened = self._opened(parent)
+        return set(opened.staged.values()) if opened else None
+
+    def _opened(self, stream: str) -> Opened | None:
         try:
-            stream = self._store.stream(self._connection, self._row(parent))
-            return set(Journal.read(self._connection, self._store, stream).state.opened.staged.values())
+            found = chain.latest(self._connection, self._store.stream(self._connection, self._row(stream)), Opened)
         except (Purged, Tampered):
             return None
+        return found if isinstance(found, Opened) else None
 
     @cached_property
     def _unsettled(self) -> set[str]:
@@ -197,12 +251,8 @@ class _Reach:
         return [row for row in rows if row.organization == self._organization]
 
     def _among(self, column: sa.Column[str], names: list[str], wanted: sa.Column[str]) -> list[str]:
-        queries = (sa.select(wanted).where(column.in_(some)) for some in _chunks(names))
+        queries = (sa.select(wanted).where(column.in_(some)) for some in chunks(names))
         return [name for query in queries for name in self._connection.scalars(query).all()]
-
-
-def _chunks(names: list[str]) -> Iterator[list[str]]:
-    return (names[start : start + IDS_AT_ONCE] for start in range(0, len(names), IDS_AT_ONCE))
 
 
 @needs("admin")
@@ -217,26 +267,42 @@ async def purge(
 ) -> JsonObject:
     """Unless `confirmed`, this only says what it would destroy. By age, each run is a transaction of its own.
 
+    `scenarios` are those saved from the work, which go too. `remains` and `beyond` say what it does not reach.
     Every purge also removes what dead intakes left, and finishes any earlier purge that was cut short.
     """
     store, organization = deployment.store, acting.organization
     result: JsonObject = {"purged": confirmed, "streams": [], "abandoned": [], "kept": []}
+    result |= {"scenarios": [], "remains": []}
+    lookups, origins, everything = Lookups(), dict[str, Origin | None](), list[Doomed]()
+    if run is not None or older_than is not None:
+        lookups = await store.db.read(partial(Lookups.of, store=store, organization=organization))
+        await store.db.read(
+            lambda c: SavedScenarios(c, store, organization, origins).destroy(Doomed(), confirmed=False)
+        )
 
     async def carry_out(planner: Callable[[_Reach], _Plan], listed: str, **about: Any) -> None:
-        def work(connection: sa.Connection) -> tuple[list[JsonObject], list[JsonObject]]:
+        def work(connection: sa.Connection) -> tuple[JsonObject, Doomed]:
             if confirmed:
                 lock(connection, organization)
-            plan = planner(_Reach(connection, store, organization))
+            reach = _Reach(connection, store, organization, lookups)
+            plan = planner(reach)
+            remains, doomed, scenarios = reach.remains(plan), reach.doomed(plan), []
+            if plan.target or any(map(doomed.holds, origins.values())):
+                scenarios = SavedScenarios(connection, store, organization, origins).destroy(
+                    doomed, confirmed=confirmed
+                )
             oldest_first = sorted(plan.rows.values(), key=lambda row: (row.created_at, row.position, row.id))
             named = [_named(connection, store, row) for row in oldest_first]
-            if confirmed and plan.rows:
+            if confirmed and (plan.rows or scenarios):
                 _destroy(connection, store, acting, plan.rows)
-                audit.record(connection, store, organization, acting.user.name, "purge", **about, streams=[*plan.rows])
-            return named, plan.kept
+                noted = about | {"streams": [*plan.rows]} | ({"scenarios": len(scenarios)} if scenarios else {})
+                audit.record(connection, store, organization, acting.user.name, "purge", **noted)
+            return {listed: named, "kept": plan.kept, "scenarios": scenarios, "remains": remains}, doomed
 
-        named, kept = await (store.db.write if confirmed else store.db.read)(work)
-        result[listed] += named
-        result["kept"] += kept
+        found, doomed = await (store.db.write if confirmed else store.db.read)(work)
+        everything.append(doomed)
+        for name, items in found.items():
+            result[name] += items
 
     if run is not None:
         await carry_out(partial(_Reach.named, acting=acting, run=run, case=case), "streams")
@@ -248,7 +314,17 @@ async def purge(
     if confirmed:
         await leave_no_trace(store.db)
         await _remove_remains(store, organization)
-    return result | {"streams": list({named["stream"]: named for named in result["streams"]}.values())}
+    gone = {named["stream"]: named for named in result["streams"]}
+    remains = {each["stream"]: each for each in result["remains"] if each["stream"] not in gone}
+    return result | {
+        "streams": list(gone.values()),
+        "scenarios": list({each["name"]: each for each in result["scenarios"]}.values()),
+        "remains": [
+            *await asyncio.to_thread(saved_scenarios.in_folder, deployment.folder, everything),
+            *remains.values(),
+        ],
+        "beyond": copies.BEYOND + ("" if store.db.is_sqlite else copies.BEYOND_ON_POSTGRES),
+    }
 
 
 def _old_roots(connection: sa.Connection, organization: str, before: float) -> list[str]:
@@ -263,7 +339,7 @@ def _destroy(connection: sa.Connection, store: Store, acting: Acting, rows: dict
     for row in rows.values():
         place = row.id, row.organization, row.kind, row.root, row.run, row.parent, row.fanout
         chain.extend(connection, Stream(*place, Cipher(new_secret()), keys), [mark])
-    for some in _chunks(list(rows)):
+    for some in chunks(list(rows)):
         outside = sa.select(blobs.c.id).where(blobs.c.stream.in_(some), blobs.c.body.is_(None)).limit(1)
         if store.objects is None and connection.scalar(outside):
             raise SetupError("Some of this content is in a blob store. Set CASEWORK_BLOB_URL, and purge again.")
@@ -293,7 +369,7 @@ async def _remove_remains(store: Store, organization: str) -> None:
     def remove_unstarted(connection: sa.Connection) -> None:
         lock(connection, organization)
         unstarted = purged.filter_by(status="staged").where(~sa.exists().where(blobs.c.stream == streams.c.id))
-        for some in _chunks(list(connection.scalars(unstarted))):
+        for some in chunks(list(connection.scalars(unstarted))):
             connection.execute(tables.entries.delete().where(tables.entries.c.stream.in_(some)))
             connection.execute(streams.delete().where(streams.c.id.in_(some)))
         rootless = ~sa.exists().where(streams.c.id == tables.fanouts.c.root)

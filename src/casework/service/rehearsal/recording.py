@@ -9,7 +9,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from casework.definitions import expressions, scenario_writing
+from casework.definitions import expressions, scenario_origins, scenario_writing
 from casework.definitions.base import KEY
 from casework.definitions.release import Release
 from casework.definitions.scenario_references import fanouts
@@ -42,6 +42,10 @@ class Recorded:
     files: dict[str, tuple[Journal, str]]
     """By path from scenarios/: the journal and the blob that hold each input file."""
     notes: list[str]
+    stream: str
+
+    def text(self, path: str) -> str:
+        return scenario_writing.text(path, self.scenario, f"{WARNING}\n# {scenario_origins.comment(self.stream)}")
 
 
 @needs("operate")
@@ -54,7 +58,7 @@ async def save(
         if (folder / taken).exists():
             raise Conflict(f"{taken} already exists. Choose another name, or remove it first.")
     recorded = await record(deployment, acting, run, name, case=case, reveal=reveal)
-    text = scenario_writing.text(path, recorded.scenario, WARNING)
+    text = recorded.text(path)
     (folder / "scenarios").mkdir(exist_ok=True)
     with ExitStack() as undo:
         if recorded.files:
@@ -81,9 +85,9 @@ async def draft(
     path, _ = _places(name)
     recorded = await record(deployment, acting, run, name, case=case)
     inputs = {f"scenarios/{place}": await journal.fetch(blob) for place, (journal, blob) in recorded.files.items()}
-    files = {path: scenario_writing.text(path, recorded.scenario, WARNING).encode(), **inputs}
+    files = {path: recorded.text(path).encode(), **inputs}
     await drafts.edit(deployment, acting, [drafts.Edit(place, content) for place, content in files.items()])
-    warning = "The scenario holds case content. Everyone in the organization can read it, and a purge leaves it."
+    warning = "The scenario holds case content. Everyone in the organization can read it. A purge removes it."
     notes = [*recorded.notes, "It is a draft. `casework drafts submit` asks for its review."]
     return {"name": name, "file": path, "files": list(inputs), "warning": warning, "notes": notes}
 
@@ -120,7 +124,7 @@ async def record(
         await transcript.add(member, top=member is journal)
     seen = await store.db.read(lambda connection: released(connection, store, release, members))
     scenario = {
-        "description": f"Saved from {top.run}" + (f", case {opened.case.id}." if opened.case else "."),
+        "description": scenario_origins.description(top.run, opened.case.id if opened.case else None),
         **await inputs.of(journal),
         "user": opened.user.name if opened.user.identified else None,
         "expect": expectations(release, members, seen, transcript),
@@ -133,7 +137,7 @@ async def record(
     notes = transcript.notes
     if await store.db.read(lambda connection: _has_earlier_turn(connection, top)):
         notes.append("The conversation's earlier turns were not saved, so with --live the model will not see them.")
-    return Recorded(scenario_writing.given(scenario), inputs.files, notes)
+    return Recorded(scenario_writing.given(scenario), inputs.files, notes, top.id)
 
 
 def _members(
