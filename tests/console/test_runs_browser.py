@@ -1,6 +1,7 @@
 """Uploading a batch and watching it, in a browser."""
 
 import re
+
 import pytest
 from playwright.sync_api import expect
 
