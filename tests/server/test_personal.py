@@ -85,7 +85,7 @@ def test_a_chats_turns_are_its_own_persons_by_every_route(either_database, desk,
         def reads(role, name=None):
             http = server.http(role, name=name)
             token = server.key(role, name=name)
-            api = ["runs/{}", "asks/{}", "runs/{}/progress", "runs/{}/cases", "runs/{}/export"]
+            api = ["runs/{}", "asks/{}", "runs/{}/progress", "runs/{}/cases", "runs/{}/export?to=a.csv"]
             pages = ["/export", "/timeline"]
             paths = [
                 *(f"/api/v1/{path}" for path in api),
@@ -93,9 +93,10 @@ def test_a_chats_turns_are_its_own_persons_by_every_route(either_database, desk,
                 *(f"/console/runs/{{}}{page}" for page in pages),
             ]
             http.cookies["casework_session"] = token
-            seen = {
-                run for run in (turn, child, asking) for path in paths if http.get(path.format(run)).status_code == 200
-            }
+            answers = [(run, http.get(path.format(run))) for run in (turn, child, asking) for path in paths]
+            seen = {run for run, answer in answers if answer.status_code == 200}
+            refused = {(answer.url.path, answer.status_code) for run, answer in answers if run not in seen}
+            assert [refusal for refusal in refused if refusal[1] not in (403, 404)] == []
             assert {run["id"] for run in http.get("/api/v1/runs").json()} == seen
             return seen
 
