@@ -48,3 +48,18 @@ def test_init_refuses_anything_but_a_new_or_empty_folder(project, target):
     refused = project("init", target)
     assert (refused.code, "not an empty folder" in refused["error"]) == (2, True)
     assert {path: path.read_bytes() for path in project.folder.iterdir()} == before
+
+
+def test_another_message_under_the_same_name_gets_its_own_reply(project, started):
+    project("run", "triage", "--input", "messages")
+    project("approvals", "approve", project("approvals", "list")[0]["id"])
+    project.write("tuesday/1.txt", "From: another sender\nWhere is my refund?")
+
+    assert project("run", "triage", "--input", "tuesday")["status"] == "paused"
+
+    assert project("ask", "assistant", "Was message 1 answered?")["answer"].startswith("No reply")
+    [asked] = project("approvals", "list").json
+    assert [each["other_case"] for each in asked["earlier"]] == [True]
+    project("approvals", "approve", asked["id"])
+    assert len(list((project.folder / "outbox").iterdir())) == 2
+    assert project("ask", "assistant", "Was message 1 answered?")["answer"].startswith("A reply")

@@ -20,9 +20,12 @@ def result_text(call: CallState) -> str:
                 shown["begins"] = {"asserted": result.data} if result.origin == "asserted" else result.data
             elif result.outcome != "failed":
                 shown["asserted" if result.origin == "asserted" else "data"] = result.data
-            if call.edited:
+            if call.edited and not call.replaced:
                 shown["edited_by_approver"] = result.args
-            if result.repeat:
+            if call.replaced:
+                shown["sent_earlier"] = result.args
+                shown["note"] = "Your call was NOT sent: an earlier one had its key. This is what that sent and got."
+            elif result.repeat:
                 shown["note"] = "This was already done, and was not sent again. This is the first result."
             return dumps(shown)
         case CallAnswered():

@@ -78,6 +78,8 @@ class Loop:
             accepted = "another call in the same turn did not succeed; see its result first"
         elif any(other.edited for other in others):
             accepted = "an approver edited another call in the same turn; see its result first"
+        elif any(other.replaced for other in others):
+            accepted = "another call in the same turn was not sent; see its result first"
         else:
             accepted = await handoffs.accept(call.call.args, self.output, self.configuration.workspace)
         if isinstance(accepted, str):

@@ -90,13 +90,13 @@ class Client:
     def approve(self, approval: str, *, args: Mapping[str, Any] | None = None, seen: str | None = None) -> "Decision":
         """Approve, with `args` in place of the proposed arguments if given. The run goes on by itself.
 
-        With `seen`, the `version` that was listed, it is refused if someone has edited the arguments since.
+        It is refused if someone has edited them since you listed it, or since the `version` given as `seen`.
         """
         return self._decide(approval, decision="approve", args=None if args is None else dict(args), seen=seen)
 
-    def reject(self, approval: str, *, reason: str | None = None) -> "Decision":
+    def reject(self, approval: str, *, reason: str | None = None, seen: str | None = None) -> "Decision":
         """Reject. The agent is told the reason."""
-        return self._decide(approval, decision="reject", reason=reason)
+        return self._decide(approval, decision="reject", reason=reason, seen=seen)
 
     def _decide(self, approval: str, **arguments: Json) -> "Decision":
         return cast("Decision", self._server.request("POST", f"/approvals/{segment(approval)}", plain(arguments)))

@@ -95,6 +95,19 @@ class Answer(TypedDict):
     waiting: NotRequired[str | None]
 
 
+class Earlier(TypedDict):
+    """A write that was sent before, or a request whose `outcome` is `rejected`."""
+
+    outcome: str
+    args: dict[str, Any]
+    run: str
+    case: str | None
+    step: str
+    other_case: bool
+    by: NotRequired[str | None]
+    reason: NotRequired[str | None]
+
+
 class Approval(TypedDict):
     id: str
     run: str
@@ -103,10 +116,13 @@ class Approval(TypedDict):
     args: dict[str, Any]
     group: str | None
     version: NotRequired[str]
+    doubt: NotRequired[str | None]
+    earlier: NotRequired[list[Earlier]]
+    edited_by: NotRequired[str | None]
 
 
 class Decision(TypedDict):
-    """The status is still `pending` if more people must approve."""
+    """The status is still `pending` if more people must approve, and `checking` while an edit waits for its checks."""
 
     id: str
     status: str
@@ -124,4 +140,5 @@ class Effect(TypedDict):
 class Resolution(TypedDict):
     id: str
     happened: bool
+    approve_again: bool
     run: str

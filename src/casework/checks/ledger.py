@@ -55,7 +55,7 @@ async def data_of(journal: Journal, receipt: Receipt) -> Json:
 def shown(receipt: Receipt, data: Json) -> JsonObject:
     """What an agent authored is put under `asserted`, so that no check mistakes it for something observed."""
     return {
-        **receipt.model_dump(include={"id", "tool", "args", "outcome", "error", "origin"}),
+        **receipt.model_dump(include={"id", "tool", "args", "outcome", "error", "origin", "repeat"}),
         "data": {"asserted": data} if receipt.origin == "asserted" else data,
     }
 

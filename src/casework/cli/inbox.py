@@ -15,6 +15,15 @@ approvals = typer.Typer(help="Decide the calls and tasks that wait for a person.
 effects = typer.Typer(help="Settle the writes whose outcome is unknown.", no_args_is_help=True)
 
 Ids = Annotated[list[str], typer.Argument(metavar="ID...")]
+Seen = Annotated[
+    str | None,
+    typer.Option(metavar="VERSION", help="The version that you decide. By default, the last that you listed."),
+]
+
+_STATUSES = {
+    "pending": "your approval is recorded, and another is needed",
+    "checking": "your edit is recorded, and is not yet checked. If it is refused, the approval waits again",
+}
 
 
 def _settle(
@@ -42,9 +51,8 @@ def _settle(
     def show(items: list[dict[str, Any]]) -> None:
         for item in items:
             status = item.get("status", "resolved")
-            say(
-                f"{item['id']}: {'your approval is recorded, and another is needed' if status == 'pending' else status}"
-            )
+            again = ". It needs approval again before it is sent" if item.get("approve_again") else ""
+            say(f"{item['id']}: {_STATUSES.get(status, status)}{again}")
         for run in runs:
             say()
             reports.run(run, invocation.command)
@@ -71,9 +79,7 @@ def approve(
     args: Annotated[
         str | None, typer.Option(metavar="JSON", help="Approve these arguments in place of the proposed ones.")
     ] = None,
-    seen: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Refuse if it was edited after this version was listed.")
-    ] = None,
+    seen: Seen = None,
 ) -> None:
     """Approve, and carry the run on."""
     from casework.service import inbox
@@ -89,12 +95,15 @@ def approve(
 
 @approvals.command()
 def reject(
-    context: typer.Context, ids: Ids, reason: Annotated[str | None, typer.Option(help="The agent is told this.")] = None
+    context: typer.Context,
+    ids: Ids,
+    reason: Annotated[str | None, typer.Option(help="The agent is told this.")] = None,
+    seen: Seen = None,
 ) -> None:
     """Reject, and carry the run on."""
     from casework.service import inbox
 
-    _settle(Invocation.of(context), ids, inbox.decide, decision="reject", reason=reason)
+    _settle(Invocation.of(context), ids, inbox.decide, decision="reject", reason=reason, seen=seen)
 
 
 @effects.command("list")
@@ -111,7 +120,9 @@ def resolve(
     context: typer.Context,
     ids: Ids,
     happened: Annotated[bool, typer.Option("--happened", help="It did. The case goes on.")] = False,
-    did_not: Annotated[bool, typer.Option("--did-not-happen", help="It did not. It is sent again.")] = False,
+    did_not: Annotated[
+        bool, typer.Option("--did-not-happen", help="It did not. It is sent again, with the same approval.")
+    ] = False,
 ) -> None:
     """Say whether a write happened, and carry the run on."""
     from casework.service import inbox

@@ -133,6 +133,9 @@ def approvals(pending: list[JsonObject]) -> None:
         note = " [a checked step: arguments withheld]" if "withheld" in approval else ""
         return f"{approval['tool']}({arguments(approval['args'])}){note}"
 
+    def proposed(approval: JsonObject) -> str:
+        return "\n".join([action(approval), *_background(approval)])
+
     def who(approval: JsonObject) -> str:
         so_far = (
             f" ({len(approval['approved_by'])} of {approval['approvers']})" if approval.get("approvers", 1) > 1 else ""
@@ -141,7 +144,23 @@ def approvals(pending: list[JsonObject]) -> None:
 
     if not pending:
         return say("Nothing waits for approval.")
-    return table(["Id", "Case", "Proposed", "Decided by"], ((a["id"], a["case"], action(a), who(a)) for a in pending))
+    return table(["Id", "Case", "Proposed", "Decided by"], ((a["id"], a["case"], proposed(a), who(a)) for a in pending))
+
+
+def _background(approval: JsonObject) -> list[str]:
+    lines = [approval["doubt"]] if approval.get("doubt") else []
+    if approval.get("edited_by"):
+        lines.append(f"Edited by {approval['edited_by']}.")
+    if refused := approval.get("refused_edit"):
+        lines.append(f"An edit by {refused['by']} was refused: {refused['reason']}")
+    for each in approval.get("earlier", ()):
+        args = f" ({arguments(each['args'])})" if each["args"] else ""
+        if each["outcome"] == "rejected":
+            lines.append(f"Rejected earlier by {each['by']}{args}: {each['reason'] or 'no reason was given'}")
+        else:
+            sent = "Perhaps sent" if each["outcome"] == "unknown" else "Sent"
+            lines.append(f"{sent} earlier{' in ' + each['run'] if each['other_case'] else ''}{args}")
+    return [" ".join(line.splitlines()) for line in lines]
 
 
 def effects(unknown: list[JsonObject]) -> None:

@@ -1,6 +1,7 @@
 """Approvals. A decision, an expiry and a cancellation race on one row, under the organization's lock."""
 
 import time
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 
@@ -11,13 +12,13 @@ from casework.definitions.schemas import faults
 from casework.errors import Conflict, UsageError
 from casework.store import signals
 from casework.store.database import lock
-from casework.store.entries import ApprovalDecided, ApprovalRequested, Requirement, User
+from casework.store.entries import ApprovalDecided, ApprovalRequested, EditChecked, Requirement, User
 from casework.store.journal import Journal
 from casework.store.pauses import Pause, Signalled
 from casework.store.state import Approval, StepState
 from casework.store.store import Row, Stream, new_id
 from casework.store.tables import approvals
-from casework.values import JsonObject, canonical
+from casework.values import Json, JsonObject, canonical, dumps
 
 
 @cache
@@ -66,6 +67,28 @@ async def decided(journal: Journal, approval: Approval) -> None:
     await journal.append(ApprovalDecided(approval=asked.id, decision="expire"), also=expire)
 
 
+async def settle_edit(journal: Journal, approval: Approval, refusal: str | None) -> None:
+    """Record whether the latest edit passed policy and checks. If not, the approval waits as it did before."""
+    stream, edit = journal.stream, approval.unchecked_edit
+    if not (edit and edit.edit and edit.by):
+        return
+    checked = EditChecked(approval=approval.request.id, edit=edit.edit, by=edit.by.name, refusal=refusal)
+
+    def update_inbox(connection: sa.Connection) -> None:
+        lock(connection, stream.organization)
+        if signals.pending(connection, stream):
+            raise Signalled  # the row may hold decisions that the journal lacks
+        row = connection.execute(approvals.select().filter_by(id=checked.approval)).one()
+        listed = unseal(stream, row)
+        listed.take(checked)
+        listed.void = approval.void or row.status == "void"
+        if refusal is not None:
+            listed.shown[checked.by] = version_of(stream, listed)
+        _store(connection, stream, listed)
+
+    await journal.append(checked, also=update_inbox)
+
+
 async def withdraw(journal: Journal, approval: Approval | None) -> None:
     """Take an approval out of the inbox when nothing waits for it any more."""
     if approval and approval.status == "pending":
@@ -86,6 +109,7 @@ async def for_task(journal: Journal, step: StepState, group: str) -> str | None:
             task=step.started.task,
             requirements=(Requirement(group=group),),
             requester=opened.user.name,
+            first=all(other.status != "rejected" for other in journal.state.approvals.values()),
         )
         approval = await request(journal, entry)
     await decided(journal, approval)
@@ -99,7 +123,29 @@ def turned_down(approval: Approval) -> str:
     return f"{last.by.name} rejected it{f': {last.reason}' if last.reason else ''}. Nothing was done."
 
 
-def decide(connection: sa.Connection, stream: Stream, row: Row, decision: ApprovalDecided, by: User) -> Approval:
+def version_of(stream: Stream, approval: Approval) -> str:
+    """Changes with the arguments, and says nothing about them."""
+    return stream.cipher.name(canonical([approval.request.id, approval.args]))
+
+
+def note_shown(connection: sa.Connection, stream: Stream, row: Row, to: str, version: str) -> None:
+    """Remember that a person was shown an edited approval. The caller read the row under the organization's lock."""
+    approval = unseal(stream, row)
+    if row.status == "pending" and approval.shown.get(to) != version:
+        approval.shown[to] = version
+        _store(connection, stream, approval)
+
+
+def given_to(connection: sa.Connection, stream: Stream, call: str | None) -> Approval | None:
+    """The approval under which a call was sent, if it needed one."""
+    query = approvals.select().filter_by(stream=stream.id).where(approvals.c.status + "" == "approved")
+    found = (unseal(stream, row) for row in connection.execute(query.order_by(approvals.c.created_at.desc())).all())
+    return next((approval for approval in found if call and approval.request.call == call), None)
+
+
+def decide(
+    connection: sa.Connection, stream: Stream, row: Row, decision: ApprovalDecided, by: User, seen: str | None
+) -> Approval:
     """Record a person's decision. The caller read the row under the organization's lock, and wakes the stream."""
     approval = unseal(stream, row)
     asked = approval.request
@@ -112,16 +158,40 @@ def decide(connection: sa.Connection, stream: Stream, row: Row, decision: Approv
         raise Conflict(f"Only {' or '.join(need.group for need in asked.requirements)} can decide {row.id}.")
     if decision.decision == "approve":
         edited = None if decision.args is None else _edited(approval, decision.args)
-        decision = decision.model_copy(update={"args": edited})
+        if decision.args is None or edited is not None:  # to give the arguments as they stand is to have seen them
+            _require_seen(stream, approval, by, seen)
+        decision = decision.model_copy(update={"args": edited, "edit": None if edited is None else new_id("edit")})
         if not any(approval.counts(by, need) for need in asked.requirements):
             raise Conflict(f"{by.name} started this run, so someone else must approve {row.id}.")
         if edited is None and by.name in {user.name for user in approval.approvers}:
             raise Conflict(f"{by.name} has already approved {row.id}. It needs a different person.")
+    else:
+        _require_seen(stream, approval, by, seen)
     approval.decisions.append(decision)
-    update = approvals.update().where(approvals.c.id == row.id, approvals.c.status == "pending")
-    connection.execute(update.values(status=approval.status, body=_seal(stream, approval)))
+    if decision.args is not None:
+        approval.shown[by.name] = version_of(stream, approval)
+    _store(connection, stream, approval)
     signals.post(connection, stream, decision)
     return approval
+
+
+def _store(connection: sa.Connection, stream: Stream, approval: Approval) -> None:
+    update = approvals.update().filter_by(id=approval.request.id)
+    connection.execute(update.values(status=approval.status, body=_seal(stream, approval)))
+
+
+def _require_seen(stream: Stream, approval: Approval, by: User, seen: str | None) -> None:
+    """Without `seen`, a person decides what they were last shown, or else what was first proposed."""
+    version = version_of(stream, approval)
+    if seen is not None:
+        if seen != version:
+            raise Conflict("Someone edited this after it was shown to you. Nothing was changed. Open it again.")
+    elif approval.shown.get(by.name, version_of(stream, Approval(approval.request))) != version:
+        now = "" if approval.request.private else f" Its arguments are now {dumps(approval.args)[:2000]}."
+        raise Conflict(
+            f"{approval.request.id} was edited since {by.name} last saw it. Nothing was changed.{now} "
+            f"List it again as {by.name}, or decide it with --seen {version}."
+        )
 
 
 def _edited(approval: Approval, args: JsonObject) -> JsonObject | None:
@@ -137,7 +207,32 @@ def _edited(approval: Approval, args: JsonObject) -> JsonObject | None:
         raise UsageError(
             f"These are not valid arguments for {asked.tool}: {problem}. Give all of them, not just the change."
         )
+    if problem := faults(asked.parameters, _without_blanked({**args, **bound}, approval.args)):
+        raise UsageError(f"An edit cannot leave a required argument blank: {problem}. Nothing was changed.")
     return None if canonical({**args, **bound}) == canonical(approval.args) else {**args, **bound}
+
+
+def _without_blanked(new: Json, old: Json) -> Json:
+    """The arguments less each text that the edit made blank, so that the schema can say whether it is required."""
+    if isinstance(new, list):
+        olds = old if isinstance(old, list) and len(old) == len(new) else [None] * len(new)
+        return [_without_blanked(item, was) for item, was in zip(new, olds, strict=True)]
+    if not isinstance(new, dict):
+        return new
+    before = old if isinstance(old, dict) else {}
+    kept = {}
+    for name, value in new.items():
+        was = before.get(name)
+        blanked = _blank(value) or (value is None and isinstance(was, str))
+        if not blanked or _blank(was):
+            kept[name] = _without_blanked(value, was)
+    return kept
+
+
+def _blank(value: Json) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(map(_blank, value))
+    return isinstance(value, str) and all(c.isspace() or unicodedata.category(c) in ("Cc", "Cf") for c in value)
 
 
 def void(connection: sa.Connection, streams: Iterable[str]) -> None:

@@ -7,17 +7,20 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from casework.definitions import expressions
+from casework.definitions.expressions import Scope
 from casework.definitions.setup import Setup
 from casework.errors import ExpressionError
-from casework.governance import approvals, effects, receipts
+from casework.governance import approvals, effects, receipts, repeats
 from casework.governance.gate import Admitted, Gate
 from casework.governance.policy import Denied, NeedsApproval
 from casework.governance.receipts import Result
-from casework.store.entries import CallAnswered, EffectIntended
+from casework.governance.repeats import DeclaredKey, New, Repeat
+from casework.store.entries import ANY_REVIEWER, CallAnswered, Doubt, EffectIntended
 from casework.store.journal import Journal
 from casework.store.pauses import Pause
 from casework.store.state import CallState
-from casework.values import Json, plain, with_integers
+from casework.tools.offered import Offered
+from casework.values import JsonObject, plain, with_integers
 
 MAX_AT_ONCE = 16
 
@@ -63,6 +66,10 @@ class Caller:
     async def _advance(self, call: CallState) -> None:
         await self.gate.journal.committed()  # before the gate, whose ruling must be fresh when the call starts
         admitted = await self.gate.admit(call.call.name, call.approval.args if call.approval else call.call.args)
+        approval = call.approval
+        if approval and approval.unchecked_edit and approval.status in ("pending", "approved"):
+            denied = admitted if isinstance(admitted, Denied) else await self.gate.checked(call, admitted)
+            return await approvals.settle_edit(self.gate.journal, approval, denied.reason if denied else None)
         if isinstance(admitted, Denied):
             return await self._refuse(call, admitted)
         async with self.checked_effect if admitted.checks and admitted.tool.effect != "read" else nullcontext():
@@ -74,7 +81,7 @@ class Caller:
             declared = self._declared_key(admitted)
         except ExpressionError as error:
             return await self._refuse(call, Denied(f"its key could not be worked out: {error}"))
-        key = effects.key_for(journal, tool.name, args, declared)
+        key = call.intent.key if call.intent else effects.key_for(journal, tool.name, args, declared and declared.text)
         acts = tool.acts
         once = declared is not None or (acts and tool.effect == "write")
 
@@ -82,15 +89,18 @@ class Caller:
         if rejoin and not call.intent and not call.approval and await rejoin(call.call.id, args):
             # It only asks how a child that was already started stands, so it is no effect and needs no approval.
             return await self._run(call, admitted, key)
-        if once and not call.intent and (first := await effects.first_result(journal, key)):
-            await approvals.withdraw(journal, call.approval)
-            result = Result("ok" if first.outcome == "ok" else "empty", first.data, asserted=first.asserted)
-            return await receipts.record(journal, call, tool.name, args, result, self.room, repeat=True)
+        doubt = None
+        if once and not call.intent:
+            match await repeats.classify(journal, call, tool.name, args, declared):
+                case Repeat() as repeat:
+                    return await self._repeat(call, tool, repeat)
+                case New() as new:
+                    key, doubt = new.key, new.doubt
         if denied := await gate.checked(call, admitted):
             return await self._refuse(call, denied)
         if acts and journal.state.opened.options.dry_run:
-            return await self._answer(call, "not_sent", _rehearsal(admitted), admitted)
-        approval = await gate.approval(call, admitted)
+            return await self._answer(call, "not_sent", _rehearsal(admitted, doubt), admitted)
+        approval = await gate.approval(call, admitted, doubt)
         if approval and approval.status != "approved":
             outcome: Literal["rejected", "expired"] = "rejected" if approval.status == "rejected" else "expired"
             return await self._answer(call, outcome, approvals.turned_down(approval), admitted)
@@ -110,14 +120,30 @@ class Caller:
         result = await receipts.run(journal, self.setup, tool, args, call.call.id, key)
         await receipts.record(journal, call, tool.name, args, result, self.room)
 
-    def _declared_key(self, admitted: Admitted) -> Json:
+    async def _repeat(self, call: CallState, tool: Offered, repeat: Repeat) -> None:
+        journal, first = self.gate.journal, await effects.first_result(repeat.first)
+        await approvals.withdraw(journal, call.approval)
+        result = Result("ok" if first.outcome == "ok" else "empty", first.data, asserted=first.asserted)
+        await receipts.record(journal, call, tool.name, repeat.args, result, self.room, repeat=True)
+
+    def _declared_key(self, admitted: Admitted) -> DeclaredKey | None:
         tool = admitted.tool
         template = tool.source.definition.key_of(tool.tool.name)
         # A dry run does start its children, and must not take the key that the real run will need.
         rehearsed = self.gate.journal.state.opened.options.dry_run and not tool.acts
         if template is None or tool.effect == "read" or rehearsed:
             return None
-        return expressions.render_text(template, {**self.gate.actor.scope, "args": with_integers(admitted.args)})
+        scope = self.gate.actor.scope
+        text = _render_key(template, scope, admitted.args)
+        if "case" not in scope:
+            return DeclaredKey(text, names_case=False)
+        # Under another id, would it be another key? The id may reach it through a bound argument.
+        renamed = {**scope, "case": {**scope["case"], "id": f"{scope['case']['id']}0"}}
+        try:
+            moved = _render_key(template, renamed, admitted.args | expressions.render(tool.bound, renamed))
+        except ExpressionError:
+            moved = None
+        return DeclaredKey(text, names_case=moved != text)
 
     async def _refuse(self, call: CallState, denied: Denied) -> None:
         if call.intent:
@@ -153,8 +179,14 @@ async def orphaned(journal: Journal, call: CallState) -> None:
         await receipts.record(journal, call, intent.tool, intent.args, result, room=1000)
 
 
-def _rehearsal(admitted: Admitted) -> str:
+def _render_key(template: str, scope: Scope, args: JsonObject) -> str:
+    return expressions.render_text(template, {**scope, "args": with_integers(args)})
+
+
+def _rehearsal(admitted: Admitted, doubt: Doubt | None) -> str:
     ruling = admitted.ruling
     groups = [need.group for need in ruling.requirements] if isinstance(ruling, NeedsApproval) else []
+    if doubt and not groups:
+        groups = [ANY_REVIEWER]
     after = f", once approved by {' and '.join(groups)}" if groups else ""
     return f"This is a dry run, so nothing was sent. A real run would send it{after}. Go on as if it had."

@@ -2,16 +2,18 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from casework.errors import Conflict
-from casework.store import blobs, signals
+from casework.errors import Conflict, Tampered
+from casework.store import signals
 from casework.store.database import insert_new, lock
 from casework.store.entries import EffectIntended, EffectResolved, Receipt
 from casework.store.journal import Journal
 from casework.store.pauses import Interruption, Pause
+from casework.store.state import CallState
 from casework.store.store import Purged, Row, Stream, new_id
 from casework.store.tables import effects
 from casework.values import Json, JsonObject, canonical, dumps, with_integers
@@ -22,17 +24,42 @@ class KeyTaken(Interruption):
 
 
 @dataclass(frozen=True)
+class Done:
+    """An effect that happened. If its case is purged or damaged, it has no journal and no call."""
+
+    row: Row
+    journal: Journal | None
+    call: CallState | None
+
+    @property
+    def id(self) -> str:
+        return str(self.row.id)
+
+    @property
+    def key(self) -> str:
+        return str(self.row.key)
+
+    @property
+    def args(self) -> JsonObject | None:
+        return self.call.intent.args if self.call and self.call.intent else None
+
+
+@dataclass(frozen=True)
 class FirstResult:
     outcome: str
     data: Json
     asserted: bool = False
 
 
+def home_of(journal: Journal) -> str:
+    return journal.state.opened.home or journal.stream.root
+
+
 def key_for(journal: Journal, tool: str, args: JsonObject, declared: Json | None) -> str:
-    """A declared key holds across runs. Without one, the same arguments are one effect within a case."""
-    home = journal.state.opened.home or journal.stream.root
-    named = [tool, home, with_integers(args)] if declared is None else [tool, declared]  # a model may write 5.0 for 5
-    return journal.stream.keys.name(canonical(named))
+    """A declared key holds across runs. Without one, the same arguments have one key within a case."""
+    if declared is not None:
+        return journal.stream.keys.name(canonical([tool, declared]))
+    return journal.stream.keys.name(canonical([tool, home_of(journal), with_integers(args)]))  # 5.0 is 5
 
 
 def unseal(stream: Stream, row: Row) -> JsonObject:
@@ -44,23 +71,47 @@ def _seal(stream: Stream, key: str, body: JsonObject) -> bytes:
     return stream.cipher.seal(dumps(body).encode(), f"effect {key}")
 
 
-async def first_result(journal: Journal, key: str) -> FirstResult | None:
-    """The result of the effect that already has this key, if one does. Pauses while its outcome is open."""
-    store = journal.store
-    row = await store.db.read(lambda connection: connection.execute(effects.select().filter_by(key=key)).first())
-    if row is None:
-        return None
-    if row.status == "intended":
-        wait = min(60, 0.1 + (time.time() - row.created_at) / 4)  # a keyed child run can take days
-        raise Pause("backoff", "the same effect is being sent by another call", until=time.time() + wait)
-    if row.status == "unknown":
-        raise Pause("effect", f"the outcome of the same effect, {row.id}, is unknown")
-    try:
-        stream = await store.db.read(lambda connection: store.stream_by_id(connection, row.stream))
-    except Purged:
-        return FirstResult("ok", {"note": "This was done for a case that has since been purged."})
-    body = unseal(stream, row)
-    data = json.loads(await blobs.fetch(store, stream, body["blob"])) if body.get("blob") else body["data"]
+async def under(journal: Journal, key: str) -> tuple[list[Done], str]:
+    """The effects under a key, oldest first, and the key that one more would get. Pauses while an outcome is open.
+
+    Each later one has a key of its own, made from the first, or a receiver would drop it as a repeat.
+    """
+
+    def read(connection: sa.Connection) -> tuple[list[Row], str]:
+        rows, free = [], key
+        while row := connection.execute(effects.select().filter_by(key=free)).first():
+            rows.append(row)
+            free = journal.stream.keys.name(canonical([key, len(rows)]))
+        return rows, free
+
+    rows, free = await journal.store.db.read(read)
+    for row in rows:
+        if row.status == "intended":
+            wait = min(60, 0.1 + (time.time() - row.created_at) / 4)  # a keyed child run can take days
+            raise Pause("backoff", "the same effect is being sent by another call", until=time.time() + wait)
+        if row.status == "unknown":
+            raise Pause("effect", f"the outcome of the same effect, {row.id}, is unknown")
+    return [await _done(journal, row) for row in rows], free
+
+
+async def _done(journal: Journal, row: Row) -> Done:
+    with suppress(Purged, Tampered):
+        owner = journal if row.stream == journal.stream.id else await Journal.load(journal.store, row.stream)
+        return Done(row, owner, sender(owner, row.key))
+    return Done(row, None, None)
+
+
+def sender(journal: Journal, key: str) -> CallState | None:
+    """The last call that took this key. One before it failed, and gave the key back."""
+    calls = reversed(journal.state.calls.values())
+    return next((call for call in calls if call.intent and call.intent.key == key), None)
+
+
+async def first_result(effect: Done) -> FirstResult:
+    if effect.journal is None:
+        return FirstResult("ok", {"note": "This was done by work that has since been purged, or cannot be read."})
+    body = unseal(effect.journal.stream, effect.row)
+    data = json.loads(await effect.journal.fetch(body["blob"])) if body.get("blob") else body["data"]
     return FirstResult(body["outcome"], data, body.get("origin") == "asserted")
 
 

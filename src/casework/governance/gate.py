@@ -12,9 +12,9 @@ from casework.definitions.release import Release
 from casework.definitions.schemas import faults
 from casework.definitions.toolset import AgentDefinition
 from casework.errors import ExpressionError, unknown
-from casework.governance import approvals
+from casework.governance import approvals, case_calls
 from casework.governance.policy import Actor, Allowed, Denied, NeedsApproval, Rules
-from casework.store.entries import ApprovalRequested
+from casework.store.entries import ANY_REVIEWER, ApprovalRequested, Doubt, Requirement
 from casework.store.journal import Journal
 from casework.store.state import Approval, CallState
 from casework.store.store import new_id
@@ -22,6 +22,8 @@ from casework.tools.offered import Offered
 from casework.values import Json, JsonObject, canonical
 
 MAX_ARGUMENT_BYTES = 4 * 1024 * 1024
+
+RESEND = "This was approved and tried before. Its outcome was unknown, and a person says that it did not happen."
 
 CheckCall = Callable[[list[tuple[Release, str]], str, JsonObject], Awaitable[str | None]]
 """Runs checks on a proposed call, and gives the fixed message of those that did not pass."""
@@ -80,7 +82,7 @@ class Gate:
         message = await self.check(admitted.checks, call.call.id, {"tool": admitted.tool.name, "args": admitted.args})
         return None if message is None else Denied(f"a check stopped it. {message}")
 
-    async def approval(self, call: CallState, admitted: Admitted) -> Approval | None:
+    async def approval(self, call: CallState, admitted: Admitted, doubt: Doubt | None) -> Approval | None:
         """The decided approval that this exact call needs, or None if it needs none. Pauses until there is one."""
         approval, ruling = call.approval, admitted.ruling
         if approval and approval.status in ("rejected", "expired"):
@@ -89,15 +91,27 @@ class Gate:
         needs = (
             ruling if isinstance(ruling, NeedsApproval) else approval and NeedsApproval(approval.request.requirements)
         )
+        if not needs and doubt:
+            needs = NeedsApproval((Requirement(group=ANY_REVIEWER),))
         if not needs:
             return None
-        if approval is None or not _stands(approval, admitted, needs):
-            approval = await self._request(call, admitted, needs)
+        if approval and approval.spent:
+            both = dict.fromkeys((*approval.request.requirements, *needs.requirements))
+            needs = NeedsApproval(tuple(both), needs.expires)
+            doubt = doubt or Doubt(reason=RESEND)
+        if approval is None or not _stands(approval, admitted, needs, doubt):
+            approval = await self._request(call, admitted, needs, doubt)
         await approvals.decided(self.journal, approval)
         return approval
 
-    async def _request(self, call: CallState, admitted: Admitted, needs: NeedsApproval) -> Approval:
-        tool = admitted.tool
+    async def _request(
+        self, call: CallState, admitted: Admitted, needs: NeedsApproval, doubt: Doubt | None
+    ) -> Approval:
+        tool, journal = admitted.tool, self.journal
+        calls = await journal.store.db.read(lambda connection: case_calls.read(connection, journal, every_pass=True))
+        others = (made.call for made in calls if made.call is not call)
+        # A call that is still open, such as a child run, may yet write.
+        first = doubt is None and all(other.result and other.result.tool != tool.name for other in others)
         entry = ApprovalRequested(
             id=new_id("approval"),
             step=call.step,
@@ -111,12 +125,17 @@ class Gate:
             requester=self.actor.user.name,
             expires_at=None if needs.expires is None else time.time() + needs.expires,
             private=self.read_only,
+            doubt=doubt,
+            first=first,
         )
         return await approvals.request(self.journal, entry, replacing=call.approval)
 
 
-def _stands(approval: Approval, admitted: Admitted, needs: NeedsApproval) -> bool:
+def _stands(approval: Approval, admitted: Admitted, needs: NeedsApproval, doubt: Doubt | None) -> bool:
     """An approval binds to the tool as it was described and to its exact arguments, and must meet today's rules."""
+    shown = approval.request.doubt.effects if approval.request.doubt else ()
+    if approval.spent or (doubt and not set(doubt.effects) <= set(shown)):
+        return False
     same = canonical([approval.request.parameters, approval.args]) == canonical(
         [admitted.tool.tool.schema, admitted.args]
     )

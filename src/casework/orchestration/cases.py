@@ -123,7 +123,10 @@ def _record(state: State, stale: bool) -> JsonObject:
     made = (call.receipt for call in state.calls.values() if call.receipt)
     sent_here = {(r.tool, canonical(r.args)) for r in made if r.effect and not r.repeat and r.outcome != "failed"}
     receipts = [
-        {"revision": call.revision, **receipt.model_dump(include={"tool", "args", "outcome", "data", "error"})}
+        {
+            "revision": call.revision,
+            **receipt.model_dump(include={"tool", "args", "outcome", "data", "error", "repeat"}),
+        }
         for call in state.calls.values()
         if (receipt := call.receipt)
         and receipt.origin == "observed"

@@ -111,9 +111,12 @@ class Steps:
             return Handoff(summary=f"{step.tool} was not sent, because this is a dry run.")
         if call.receipt.outcome == "failed":
             raise StepFailed(f"{step.tool} failed: {call.receipt.error}")
-        return Handoff(
-            summary=f"{step.tool}: {call.receipt.outcome}", output=await ledger.data_of(leg.journal, call.receipt)
-        )
+        summary = f"{step.tool}: {call.receipt.outcome}"
+        if call.replaced:
+            summary = f"{step.tool} was not sent. An earlier call, with other arguments, had its key."
+        elif call.receipt.repeat:
+            summary += " (already done, not sent again)"
+        return Handoff(summary=summary, output=await ledger.data_of(leg.journal, call.receipt))
 
     async def _script(self, step: ScriptStep, path: str, scope: Scope) -> Handoff:
         leg, file = self.leg, beside("workflows", step.script)

@@ -88,11 +88,19 @@ async def queue(deployment: Deployment, acting: Acting, run: str | None = None) 
         known = _audiences(connection, store, acting.organization, pending, whole=not within)
         is_own = cache(lambda audience: audience is not None and audience.obstacle(acting) is None)
         first: list[Key] = [("effects", name) for name, _ in unknown]
-        own: list[Key] = [("approvals", name) for name, size in pending if is_own(known[name, size])]
+        own = [key for key in first if _may_resolve(connection, store, acting, key[1])]
+        own += [("approvals", name) for name, size in pending if is_own(known[name, size])]
         everything: list[Key] = [*first, *(("approvals", name) for name, _ in pending)]
-        return Queue(everything, first + own if acting.may("decide") else [], MAX_QUEUE in (len(unknown), len(pending)))
+        return Queue(everything, own if acting.may("decide") else [], MAX_QUEUE in (len(unknown), len(pending)))
 
     return await store.db.read(read)
+
+
+def _may_resolve(connection: sa.Connection, store: Store, acting: Acting, effect: str) -> bool:
+    with suppress(Tampered, Purged, NotFound):
+        row = inbox.find(connection, acting, tables.effects, effect)
+        return _effect(connection, store, store.stream_by_id(connection, row.stream), row, acting)["obstacle"] is None
+    return True
 
 
 def _waiting(
@@ -168,24 +176,24 @@ def _item(connection: sa.Connection, store: Store, acting: Acting, kind: Kind, r
     item = {"kind": kind, "id": row.id, "at": row.created_at, "place": evidence.place_of(connection, store, owner)}
     try:
         stream = store.stream(connection, owner)
-        return item | (_approval if kind == "approvals" else _effect)(stream, row, acting)
+        return item | (_approval if kind == "approvals" else _effect)(connection, store, stream, row, acting)
     except (Tampered, Purged) as error:
         return item | {"status": "unreadable", "tool": None, "error": str(error)}
 
 
-def _approval(stream: Stream, row: Row, acting: Acting) -> JsonObject:
+def _approval(connection: sa.Connection, store: Store, stream: Stream, row: Row, acting: Acting) -> JsonObject:
     approval = approvals.unseal(stream, row)
     asked, audience = approval.request, _Audience.of(approval)
     lapsed = row.status == "pending" and row.expires_at is not None and row.expires_at <= time.time()
-    edits = [decided.by.name for decided in approval.decisions if decided.by and decided.args is not None]
+    background = inbox.background(connection, store, stream, row, approval)
     last = approval.decisions[-1] if approval.decisions else None
     return asked.model_dump(include={"tool", "description", "task", "step", "call", "bound", "parameters"}) | {
         "status": "expired" if lapsed else row.status,
         "args": inbox.shown_args(approval),
         "withheld": asked.private,
-        "edited_by": edits[-1] if edits else None,
-        "proposed": asked.args if edits and not asked.private else None,
-        "version": inbox.version_of(stream, approval),
+        **background,
+        "proposed": asked.args if background["edited_by"] and not asked.private else None,
+        "version": approvals.version_of(stream, approval),
         "requester": asked.requester,
         "requirements": [need.model_dump() | {"met": need not in audience.unmet} for need in asked.requirements],
         "approved_by": list(audience.approved_by),
@@ -197,11 +205,14 @@ def _approval(stream: Stream, row: Row, acting: Acting) -> JsonObject:
     }
 
 
-def _effect(stream: Stream, row: Row, acting: Acting) -> JsonObject:
+def _effect(connection: sa.Connection, store: Store, stream: Stream, row: Row, acting: Acting) -> JsonObject:
     body = effects.unseal(stream, row)
+    approval = approvals.given_to(connection, stream, body.get("call"))
+    obstacle = None if inbox.may_resolve(acting.user, approval) else "group"
     return {name: body.get(name) for name in ("tool", "call", "error")} | {
         "status": row.status,
         "args": body.get("args", {}),
         "key": row.key,
-        "obstacle": None if acting.may("decide") else "role",
+        "groups": inbox.groups_of(approval),
+        "obstacle": obstacle if acting.may("decide") else "role",
     }

@@ -38,7 +38,7 @@ _Event = tuple[str, str, JsonObject]
 def _step_of(entry: e.Entry, state: State) -> str | None:
     if isinstance(entry, e.StepEntry):
         return entry.step
-    if isinstance(entry, e.ApprovalDecided):
+    if isinstance(entry, e.ApprovalDecided | e.EditChecked):
         return state.approvals[entry.approval].request.step
     call = getattr(entry, "call", None)
     return state.calls[call].step if call else None
@@ -60,7 +60,9 @@ def _public(entry: e.Entry, event: _Event, around: list[StepState]) -> _Event | 
 
 
 def _describe(entry: e.Entry, state: State) -> _Event | None:
-    detail = entry.model_dump(mode="json", exclude_defaults=True, exclude={"step", "native", "parameters"})
+    detail = entry.model_dump(
+        mode="json", exclude_defaults=True, exclude={"step", "native", "parameters", "first", "edit"}
+    )
     match entry:
         case e.Opened():
             files = [file.path for file in entry.files]
@@ -103,6 +105,8 @@ def _describe(entry: e.Entry, state: State) -> _Event | None:
                 f"{what} was {_DECISIONS[entry.decision]}{who}{', with edits' if entry.args else ''}",
                 detail,
             )
+        case e.EditChecked() if entry.refusal:
+            return "runtime", f"the edit by {entry.by} was refused, and the approval waits again: {entry.refusal}", {}
         case e.EffectResolved():
             return (
                 "decided",

@@ -15,6 +15,9 @@ Outcome = Literal["ok", "empty", "failed", "unknown"]
 Ending = Literal["completed", "partial", "failed", "blocked", "cancelled"]
 StepStatus = Literal["completed", "skipped", "failed", "blocked"]
 
+ANY_REVIEWER = "any reviewer"
+"""Stands for a group where Casework itself asks, and no rule names one. No group's name has a space."""
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -29,7 +32,7 @@ class User(Record):
     identified: bool = True
 
     def belongs_to(self, group: str) -> bool:
-        return group in self.groups or "*" in self.groups
+        return group == ANY_REVIEWER or group in self.groups or "*" in self.groups
 
 
 class File(Record):
@@ -84,6 +87,14 @@ class Requirement(Record):
     group: str
     approvers: int = 1
     not_requester: bool = False
+
+
+class Doubt(Record):
+    """Why a write may be a repeat."""
+
+    reason: str
+    effects: tuple[str, ...] = ()
+    """The ids of other cases' effects under the same key."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +189,8 @@ class ApprovalDecided(Entry):
     args: JsonObject | None = None
     """The edited arguments."""
     reason: str | None = None
+    edit: str | None = None
+    """An id for the edit, which `EditChecked` answers."""
 
 
 class EffectResolved(Entry):
@@ -186,6 +199,8 @@ class EffectResolved(Entry):
     by: str
     """A person, or the tool that reconciled it."""
     data: Json = None
+    approve_again: bool = False
+    """It did not happen, and this person alone could not have approved it."""
 
 
 # Steps
@@ -323,6 +338,18 @@ class ApprovalRequested(StepEntry):
     parameters: JsonObject = Field(default_factory=dict)
     """The tool's schema. If it changes, the approval no longer holds."""
     private: bool = False
+    doubt: Doubt | None = None
+    first: bool = False
+    """The case holds no other such request or write, so nothing earlier need be looked for."""
+
+
+class EditChecked(Entry):
+    """What policy and checks made of an approver's edit. A refused one is undone, and the approval waits again."""
+
+    approval: str
+    edit: str
+    by: str
+    refusal: str | None = None
 
 
 class EffectIntended(Entry):
@@ -359,7 +386,7 @@ class Receipt(Entry):
     origin: Literal["observed", "asserted"] = "observed"
     effect: bool = False
     repeat: bool = False
-    """The effect had already happened, and this is its first result."""
+    """Nothing was sent by this call. `args` and `data` are those of the earlier one that it repeats."""
     confirmed_by: str | None = None
     seconds: float = 0
 

@@ -16,6 +16,22 @@ class Approval:
     request: e.ApprovalRequested
     decisions: list[e.ApprovalDecided] = field(default_factory=list)
     void: bool = False
+    edits: list[e.EditChecked] = field(default_factory=list)
+    spent: bool = False
+    """Its call was tried and did not happen. Sending it again takes a new approval."""
+    shown: dict[str, str] = field(default_factory=dict)
+    """Once it is edited, the version that each person was last shown. Only the inbox's copy has this."""
+
+    @property
+    def unchecked_edit(self) -> e.ApprovalDecided | None:
+        last = next((d for d in reversed(self.decisions) if d.args is not None), None)
+        return last if last and last.edit and all(checked.edit != last.edit for checked in self.edits) else None
+
+    def take(self, checked: e.EditChecked) -> None:
+        """A refused edit goes, with the approvals that were given to it."""
+        self.edits.append(checked)
+        if checked.refusal is not None:
+            del self.decisions[[decided.edit for decided in self.decisions].index(checked.edit) :]
 
     @property
     def args(self) -> JsonObject:
@@ -54,6 +70,8 @@ class CallState:
     intent: e.EffectIntended | None = None
     child: e.ChildStarted | None = None
     result: e.Receipt | e.CallAnswered | None = None
+    by_workflow: bool = False
+    """It is a `tool` step's."""
 
     @property
     def receipt(self) -> e.Receipt | None:
@@ -68,6 +86,12 @@ class CallState:
         """An approver changed its arguments."""
         approval, asked = self.approval, self.call.args
         return approval is not None and approval.args != asked | {k: approval.args[k] for k in approval.request.bound}
+
+    @property
+    def replaced(self) -> bool:
+        """It was not sent, because an earlier call with other arguments had its key."""
+        receipt, asked = self.receipt, self.approval.args if self.approval else self.call.args
+        return receipt is not None and receipt.repeat and receipt.args != receipt.args | asked
 
     @property
     def finished(self) -> bool:
@@ -209,6 +233,8 @@ class State:
                 self.readings[entry.blob] = entry
             case e.ApprovalDecided():
                 self.approvals[entry.approval].decisions.append(entry)
+            case e.EditChecked():
+                self.approvals[entry.approval].take(entry)
             case e.EffectIntended():
                 self.calls[entry.call].intent = entry
             case e.EffectResolved():
@@ -264,6 +290,7 @@ class State:
                 step.reads.append(self._add_call(entry.step, entry.call))
             case e.CallProposed():
                 step.call = self._add_call(entry.step, entry.call)
+                step.call.by_workflow = True
             case e.ApprovalRequested():
                 holder = self.calls[entry.call] if entry.call else step
                 if holder.approval:
@@ -291,6 +318,8 @@ class State:
             call.result = call.receipt.model_copy(update=confirmed)
         else:
             call.intent = call.result = None
+            if call.approval:
+                call.approval.spent = entry.approve_again
 
     def _void_approvals(self) -> None:
         for approval in self.approvals.values():

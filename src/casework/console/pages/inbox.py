@@ -15,6 +15,7 @@ from casework.console.visits import Page, Text, Visit
 from casework.errors import CaseworkError, Conflict, NotFound, UsageError
 from casework.service import deciding, inbox
 from casework.service.deciding import Key, Kind, Queue
+from casework.store.entries import ANY_REVIEWER
 from casework.values import JsonObject, dumps
 
 PAGE = 50
@@ -138,6 +139,7 @@ async def _detail(visit: Visit, view: View, kind: Kind, name: str) -> Response:
         view=view,
         item=item,
         fields=_fields(item),
+        any_reviewer=ANY_REVIEWER,
         at=at,
         total=len(keys),
         before=keys[at - 1] if at else None,
@@ -174,6 +176,8 @@ async def decide_one(
     except CaseworkError as error:
         error.args = (_without_id(error, name),)
         raise
+    if decided["status"] == "checking":
+        return await _go_on(visit, view, at, "Your edit is not yet checked. If it is refused, this waits again.", name)
     word = "Rejected" if decision == "reject" else "Approved"
     what = f": {story.action(item['tool'])}, {story.name(item['place'])}" if item else ""
     rest = " It still needs another person's approval." if decided["status"] == "pending" else ""
@@ -185,10 +189,12 @@ async def resolve(
     visit: Visit, view: Viewed, name: str, happened: Annotated[bool, Form()], at: Annotated[int, Form(ge=0)] = 0
 ) -> Response:
     try:
-        await visit.call(inbox.resolve, name, happened=happened)
+        resolved = await visit.call(inbox.resolve, name, happened=happened)
     except NotFound:
         raise Conflict("Someone has already settled this. Nothing was changed.") from None
     notice = "Recorded that it happened." if happened else "Recorded that it did not happen. It will be tried again."
+    if resolved["approve_again"]:
+        notice = "Recorded that it did not happen. It needs approval again before it is sent."
     return await _go_on(visit, view, at, notice, name)
 
 

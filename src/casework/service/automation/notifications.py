@@ -16,6 +16,7 @@ from casework.service.automation.activity import Activity, reason
 from casework.service.deployment import Deployment
 from casework.store import tables
 from casework.store.database import insert_new
+from casework.store.entries import ANY_REVIEWER
 from casework.store.server_tables.automations import notified
 from casework.store.store import Purged, Store
 
@@ -107,7 +108,7 @@ def _untold(connection: sa.Connection, address: Address) -> dict[str, bool]:
     for row in connection.execute(query.order_by(pending.created_at)).all():
         try:
             asked = approvals.unseal(store.stream_by_id(connection, row.stream), row).request
-            found[row.id] = any(need.group == address.group for need in asked.requirements)
+            found[row.id] = any(need.group in (address.group, ANY_REVIEWER) for need in asked.requirements)
         except (Tampered, Purged):
             found[row.id] = False
     return found

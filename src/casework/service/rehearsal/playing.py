@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -158,7 +159,9 @@ class _Player:
             edit = decision.edit
             try:
                 decided = await inbox.decide(self.deployment, person, asked["id"], decision.decision, args=edit)
-            except Conflict:  # it expired, or an earlier decision made it void
+            except Conflict as refusal:  # it expired, an earlier decision made it void, or its edit was refused
+                with suppress(Conflict):  # a scripted approver has nothing else to offer
+                    await inbox.decide(self.deployment, person, asked["id"], "reject", reason=str(refusal))
                 break
             if decided["status"] != "pending":
                 break

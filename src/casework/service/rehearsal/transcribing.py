@@ -18,7 +18,7 @@ from casework.definitions.scenario_writing import given
 from casework.errors import Conflict
 from casework.governance.receipts import receipt_id
 from casework.service.rehearsal.released import acts
-from casework.store.entries import CallAnswered, Verdict
+from casework.store.entries import ANY_REVIEWER, CallAnswered, Verdict
 from casework.store.journal import Journal
 from casework.store.state import Approval, CallState, State, StepState, within
 from casework.values import Json, JsonObject, dumps
@@ -143,7 +143,7 @@ class Transcript:
         toolset = receipt.tool.partition(".")[0]
         if not (toolset in self.release.toolsets or toolset == "cases" or receipt.effect):
             return  # a built-in that works on the workspace runs again
-        result = given({"case": case, "args": self.renumbered(journal, receipt.args)})
+        result = given({"case": case, "args": self.renumbered(journal, _asked(call))})
         if receipt.outcome in ("failed", "unknown"):
             result |= {"error": receipt.error or "", **given({"unknown": receipt.outcome == "unknown"})}
         else:
@@ -165,6 +165,7 @@ class Transcript:
             "case": case,
             "args": {} if asked.private else asked.args,  # the inbox shows a checked step's call without them
             "edit": approval.args if approved and approval.args != asked.args else None,
+            "optional": asked.requirements[0].group == ANY_REVIEWER,  # a replay may have nothing earlier to doubt
         }
         self._decisions[key].append(self.renumbered(journal, given(decision)))
 
@@ -173,7 +174,7 @@ class Transcript:
         result = call.result
         if not (result and result.tool and is_new_to_replay(call)):
             return
-        decision = given({"decision": "approve", "case": case, "args": result.args})
+        decision = given({"decision": "approve", "case": case, "args": _asked(call)})
         asked = any(
             other.approval and other.receipt and (other.receipt.tool, other.receipt.args) == (result.tool, result.args)
             for other in state.calls.values()
@@ -192,6 +193,12 @@ class Transcript:
             )
         elif len(step.turns) > self.release.cards[step.started.name].limits.turns + len(step.drafts[1:]):
             self.notes.append(f"Retries gave the step {key} more turns than its card allows, and a replay has none.")
+
+
+def _asked(call: CallState) -> Json:
+    """The arguments that a replay will send. The receipt of a replaced call has another call's."""
+    args = call.result.args if call.result else None
+    return {**args, **call.call.args} if args and call.replaced else args
 
 
 def is_new_to_replay(call: CallState) -> bool:

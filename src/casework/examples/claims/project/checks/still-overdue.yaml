@@ -1,9 +1,12 @@
 # Runs on a proposed reminder. The request must be on the overdue list, and the packet's latest review must still lack it.
+# That review must have asked for it, too: an earlier batch may have used the id for another packet.
 type: rule
 rule: >-
   receipts.exists(r, r.tool == 'outreach.overdue_requests' && r.outcome == 'ok' &&
     r.data.exists(o, o.packet == call.args.packet && o.document == call.args.document)) &&
   receipts.exists(r, r.tool == 'cases.get' && r.outcome == 'ok' &&
     string(r.args.case) == call.args.packet && (!has(r.args.run) || r.args.run == '') &&
+    r.data.observed.receipts.exists(s, s.tool == 'outreach.request_document' && s.outcome == 'ok' &&
+      s.args.document == call.args.document) &&
     has(r.data.asserted.steps.findings) && call.args.document in r.data.asserted.steps.findings.output.missing)
 message: That request is not overdue, or its document is no longer missing, so no reminder may be sent.

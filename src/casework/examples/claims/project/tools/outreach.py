@@ -8,11 +8,13 @@ from email.message import EmailMessage
 from email.utils import formatdate
 from hashlib import sha256
 from pathlib import Path
+from threading import Lock
 from typing import Literal
 
 from casework import ToolContext, ToolError, tool
 
 OUTBOX = Path(__file__).parent.parent / "outbox"
+REMINDING = Lock()
 SUBJECT = re.compile(r"(?P<reminder>Reminder: )?Claim packet (?P<packet>.+): please send the (?P<document>.+)")
 
 
@@ -46,11 +48,12 @@ def overdue_requests(ctx: ToolContext, days: int) -> list[dict[str, str]]:
 @tool
 def send_reminder(ctx: ToolContext, packet: str, document: str) -> dict[str, str]:
     """Remind a provider of one request. The reminder goes where the request went, in fixed words."""
-    if (request := _unreminded(ctx).get((packet, document))) is None:
-        raise ToolError("No such request is waiting for a reminder.")
-    mail = EmailMessage()
-    mail["To"], mail["Subject"] = request["To"], f"Reminder: {request['Subject']}"
-    return _send(ctx, mail, f"We have not yet received the {document} for this claim. Please send it.")
+    with REMINDING:
+        if (request := _unreminded(ctx).get((packet, document))) is None:
+            raise ToolError("No such request is waiting for a reminder.")
+        mail = EmailMessage()
+        mail["To"], mail["Subject"] = request["To"], f"Reminder: {request['Subject']}"
+        return _send(ctx, mail, f"We have not yet received the {document} for this claim. Please send it.")
 
 
 @tool
@@ -61,10 +64,14 @@ def find_request(ctx: ToolContext, idempotency_key: str) -> dict[str, str] | Non
 
 
 def _unreminded(ctx: ToolContext) -> dict[tuple[str, str], EmailMessage]:
-    mails = [message_from_bytes(path.read_bytes(), policy=policy.default) for path in _outbox(ctx).glob("*.eml")]
-    subjects = [(found, mail) for mail in mails if (found := SUBJECT.fullmatch(mail["Subject"]))]
-    reminded = {(found["packet"], found["document"]) for found, _ in subjects if found["reminder"]}
-    return {about: mail for found, mail in subjects if (about := (found["packet"], found["document"])) not in reminded}
+    """An id can come again in a later batch, so only the latest mail about a packet's document counts."""
+    paths = sorted(_outbox(ctx).glob("*.eml"), key=lambda path: path.stat().st_mtime_ns)
+    mails = [message_from_bytes(path.read_bytes(), policy=policy.default) for path in paths]
+    waiting = {}
+    for mail in sorted(mails, key=lambda mail: mail["Date"].datetime.replace(tzinfo=UTC)):
+        if found := SUBJECT.fullmatch(mail["Subject"]):
+            waiting[found["packet"], found["document"]] = None if found["reminder"] else mail
+    return {about: mail for about, mail in waiting.items() if mail is not None}
 
 
 def _send(ctx: ToolContext, mail: EmailMessage, text: str) -> dict[str, str]:
