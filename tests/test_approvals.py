@@ -131,9 +131,9 @@ def test_edited_arguments_pass_the_gate_again(gated, project):
 
     invalid = project("approvals", "approve", approval, "--args", '{"document": 5}')
     assert (invalid.code, len(gated.pending)) == (2, 1)
-    project("approvals", "approve", approval, "--args", '{"document": "bill", "amount": 900}')
+    denied = project("approvals", "approve", approval, "--args", '{"document": "bill", "amount": 900}')
 
-    assert (gated.sent, gated.last_results()[0]["outcome"]) == ([], "refused")
+    assert (denied.code, gated.sent, len(gated.pending)) == (1, [], 1)
 
 
 def test_an_edit_that_meets_a_stricter_rule_needs_that_approval_too(gated, project):
@@ -179,6 +179,7 @@ def test_an_edit_clears_the_approvals_given_so_far(gated, project):
     project("approvals", "approve", approval, "--as", "lead-b", "--args", '{"document": "form"}')
 
     assert (gated.sent, gated.pending[0]["approved_by"]) == ([], ["lead-b"])
+    project("approvals", "list", "--as", "lead-a")
     project("approvals", "approve", approval, "--as", "lead-a")
     assert gated.sent == [("37", "form")]
 

@@ -26,8 +26,6 @@ def test_a_key_holds_across_runs_and_a_repeat_needs_no_approval(desk, project):
     desk.run()
     project("approvals", "approve", desk.pending[0]["id"])
 
-    desk.model.on("clerk", call("office.send", document="bill", amount=5), "Done.")
-
     assert (desk.run()["status"], desk.sent) == ("completed", [("37", "bill")])
 
 

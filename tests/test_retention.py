@@ -65,7 +65,8 @@ def test_a_purged_case_is_gone_and_the_rest_of_its_batch_still_works(batch, proj
     verified = project("audit", "verify")
     assert (verified.code, verified["purged"]) == (0, 1)
 
-    assert batch.run()["status"] == "completed"
+    assert batch.run()["status"] == "paused"
+    assert [(asked["case"], "purged" in asked["doubt"]) for asked in batch.pending] == [("37", True)]
     assert sorted(batch.sent) == [("12", "bill"), ("37", "bill")]
 
 

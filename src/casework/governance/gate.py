@@ -110,8 +110,7 @@ class Gate:
         tool, journal = admitted.tool, self.journal
         calls = await journal.store.db.read(lambda connection: case_calls.read(connection, journal, every_pass=True))
         others = (made.call for made in calls if made.call is not call)
-        # A call that is still open, such as a child run, may yet write.
-        first = doubt is None and all(other.result and other.result.tool != tool.name for other in others)
+        first = doubt is None and not any(_may_be_about(other, tool.name) for other in others)
         entry = ApprovalRequested(
             id=new_id("approval"),
             step=call.step,
@@ -129,6 +128,11 @@ class Gate:
             first=first,
         )
         return await approvals.request(self.journal, entry, replacing=call.approval)
+
+
+def _may_be_about(call: CallState, tool: str) -> bool:
+    """A call that is still open, such as a child run's, may yet come to it. An accepted handoff never gets a result."""
+    return call.result.tool == tool if call.result else call.call.name != "handoff"
 
 
 def _stands(approval: Approval, admitted: Admitted, needs: NeedsApproval, doubt: Doubt | None) -> bool:

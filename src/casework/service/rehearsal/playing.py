@@ -163,7 +163,7 @@ class _Player:
                 with suppress(Conflict):  # a scripted approver has nothing else to offer
                     await inbox.decide(self.deployment, person, asked["id"], "reject", reason=str(refusal))
                 break
-            if decided["status"] != "pending":
+            if decided["status"] not in ("pending", "checking"):
                 break
         return True
 
