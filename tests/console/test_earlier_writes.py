@@ -39,7 +39,6 @@ def test_an_approval_shows_what_came_before_and_outlasts_a_refused_edit(server, 
     expect(page.get_by_role("alert")).to_contain_text("The edit was refused")
     page.reload()
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
-    page.screenshot(path="/tmp/w/rc_shot.png")
     assert sent(server, "twice") == [("bill", 40)]
 
 

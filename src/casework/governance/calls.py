@@ -91,7 +91,8 @@ class Caller:
             return await self._run(call, admitted, key)
         doubt = None
         if once and not call.intent:
-            match await repeats.classify(journal, call, tool.name, args, declared):
+            gated = isinstance(admitted.ruling, NeedsApproval)
+            match await repeats.classify(journal, call, tool.name, args, declared, gated=gated):
                 case Repeat() as repeat:
                     return await self._repeat(call, tool, repeat)
                 case New() as new:

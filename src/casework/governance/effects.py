@@ -40,6 +40,11 @@ class Done:
         return str(self.row.key)
 
     @property
+    def purged_by_format_1(self) -> bool:
+        """Such a purge left the status alone, and promised that the key would stop a second write by itself."""
+        return bool(self.row.status == "done" and not self.row.body)
+
+    @property
     def args(self) -> JsonObject | None:
         return self.call.intent.args if self.call and self.call.intent else None
 

@@ -40,9 +40,12 @@ class DeclaredKey:
 
 
 async def classify(
-    journal: Journal, call: CallState, tool: str, args: JsonObject, declared: DeclaredKey | None
+    journal: Journal, call: CallState, tool: str, args: JsonObject, declared: DeclaredKey | None, *, gated: bool
 ) -> Repeat | New:
+    """`gated` says that policy has a person approve this call in any case."""
     done, free = await effects.under(journal, effects.key_for(journal, tool, args, declared and declared.text))
+    if declared and done and done[-1].purged_by_format_1 and not gated:
+        return Repeat(done[-1], {})
     if declared:
         return await _by_key(journal, args, declared, done, free)
     calls = await case_calls.of(journal)

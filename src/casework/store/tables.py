@@ -136,7 +136,7 @@ effects = sa.Table(
     sa.Column("id", sa.Text, nullable=False, unique=True),
     _organization(),
     sa.Column("stream", sa.Text, nullable=False),
-    sa.Column("status", sa.Text, nullable=False),  # intended, unknown or done
+    sa.Column("status", sa.Text, nullable=False),  # intended, unknown, done or purged
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
     sa.Index("effects_by_status", "organization", "status", "created_at"),

@@ -349,8 +349,10 @@ def _destroy(connection: sa.Connection, store: Store, acting: Acting, rows: dict
         connection.execute(
             streams.update().where(streams.c.id.in_(some)).filter_by(status="staged").values(fanout=None)
         )
-        # An effect's key stays, so that the same write is still not sent twice.
-        connection.execute(tables.effects.update().where(tables.effects.c.stream.in_(some)).values(body=b""))
+        # An effect's key stays, so that a write under the same key waits for a person.
+        connection.execute(
+            tables.effects.update().where(tables.effects.c.stream.in_(some)).values(body=b"", status="purged")
+        )
         for table in tables.signals, tables.approvals, tables.readers:
             connection.execute(table.delete().where(table.c.stream.in_(some)))
         connection.execute(feeds.delete().where(feeds.c.run.in_(some)))
