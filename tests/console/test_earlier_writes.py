@@ -32,7 +32,6 @@ def test_an_approval_shows_what_came_before_and_outlasts_a_refused_edit(server, 
     page = browser.open(server, "reviewer", third)
     expect(page.locator(".earlier")).to_contain_text("40")
     expect(page.locator(".earlier")).to_contain_text("ana rejected this request: We have asked already.")
-    assert_accessible(page)
     page.keyboard.press("e")
     page.get_by_label("Document").fill("passport")
     page.keyboard.press("Enter")
@@ -40,6 +39,7 @@ def test_an_approval_shows_what_came_before_and_outlasts_a_refused_edit(server, 
     page.reload()
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
     assert sent(server, "twice") == [("bill", 40)]
+    assert_accessible(page)
 
 
 def test_a_reviewer_outside_the_group_cannot_settle_an_unknown_effect(server, ana, tmp_path):
