@@ -22,7 +22,7 @@ def accepted(desk, project):
 
     def attempt(*replies):
         desk.model.on("clerk", *replies, handoff("Gave up."))
-        return desk.run()["cases"][0]["steps"]["work"]["summary"] == "Found."
+        return desk.run("--again")["cases"][0]["steps"]["work"]["summary"] == "Found."
 
     return attempt
 
@@ -98,7 +98,7 @@ def test_a_receipt_of_another_packet_or_an_earlier_revision_supports_nothing(acc
     assert revised["cases"][0]["steps"]["work"]["summary"] == "Gave up."
 
     desk.packets("38")
-    assert desk.run()["cases"][1]["steps"]["work"]["summary"] == "Gave up."
+    assert desk.run("--again")["cases"][1]["steps"]["work"]["summary"] == "Gave up."
 
 
 @pytest.mark.parametrize(

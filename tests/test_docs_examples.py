@@ -124,6 +124,8 @@ def test_the_manuals_python_and_curl_examples_run_against_a_server(desk, monkeyp
         assert desk.sent == [("37", "bill")]
         assert len(re.findall("^answered ", capsys.readouterr().out, re.MULTILINE)) == 2  # over MCP, and over A2A
 
+        project.write("packets/37/bill.txt", "The bill.")  # the same input would be refused
+        shutil.make_archive("packets", "zip", ".", "packets")
         [(_, _, script)] = blocks("sh", pages=[ROOT / "docs/api.md"])
         pending = 'until id=$(api /approvals | grep -o "approval_[0-9a-f]*"); do sleep 0.1; done; api /approvals/$id'
         script = script.replace("api /approvals/ID", pending).replace("curl ", "curl --fail-with-body --noproxy '*' ")

@@ -113,7 +113,7 @@ def test_an_id_that_recurs_with_other_files_asks_even_for_the_same_arguments(des
     project("approvals", "approve", desk.pending[0]["id"])
     assert amounts(desk) == [100, 100]
 
-    desk.run()
+    desk.run("--again")
 
     assert (desk.pending, amounts(desk), receipts(project)[0]["repeat"]) == ([], [100, 100], True)
 

@@ -263,16 +263,16 @@ def test_a_dry_run_of_the_first_cases_sends_nothing_and_estimates_the_whole(serv
     assert run in ana.read("/console/runs", kind="trials") and run not in ana.read("/console/runs")
 
 
-def test_turns_and_child_runs_have_lists_of_their_own_and_lead_to_their_parents(server, ana, mixed):
+def test_turns_and_child_runs_have_lists_of_their_own_and_lead_to_their_parents(server, ana, admin, mixed):
     address = settled(server, run := begin(ana, [], "managed"))
     settled(server, turn := server.call(asks.ask, "reporter", "How was it?"))
     child = link(ana.get(address).text, "reporter")
 
     assert link(ana.get(child).text, "managed") == address
-    lists = [ana.read("/console/runs", kind=kind) for kind in ("workflows", "turns", "children")]
+    lists = [admin.read("/console/runs", kind=kind) for kind in ("workflows", "turns", "children")]
     found = [[each in page for page in lists] for each in (run, turn, child.rpartition("/")[2])]
     assert found == [[True, False, False], [False, True, False], [False, False, True]]
-    assert "answer completed All in all" in ana.read(f"/console/runs/{turn}")
+    assert "answer completed All in all" in admin.read(f"/console/runs/{turn}")
     rows = listed(ana.get("/console/runs", workflow="batch", status="paused").text)
     assert any("paused 1 case failed , 1 paused 4 of 5" in row for row in rows) and {
         row.split()[0] for row in rows

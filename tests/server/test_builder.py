@@ -46,7 +46,7 @@ class Studio(Team):
         model = self.server.project.model
         model.on(INSTRUCTIONS, *replies, "Done.")
         run = self.ok(who, "POST", "/asks", agent="builder", text="Please.", **more)["run"]
-        self.answer = self.ok(who, "GET", f"/asks/{settled(self.server.http('viewer'), run)}")
+        self.answer = self.ok(who, "GET", f"/asks/{settled(self.server.http('admin'), run)}")
         assert self.answer["status"] == "answered", self.answer
         return results(model)
 

@@ -165,4 +165,4 @@ def test_chat_works_through_a_server(server):
     chat = subprocess.run(command, input="Hi\nAgain\n", env=env, capture_output=True, text=True)
 
     assert (chat.returncode, chat.stdout.count("Hello.")) == (0, 2), chat
-    assert len({run["conversation"] for run in server.cli("viewer", "runs", "list").json}) == 1
+    assert len({run["conversation"] for run in server.cli("reviewer", "runs", "list").json}) == 1

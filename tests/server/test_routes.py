@@ -229,6 +229,8 @@ def test_a_declared_length_is_refused_before_the_body_is_sent(server):
 # Parts of use cases, which no route calls. A new function fails the test until it has `@needs` or is listed here.
 STEPS = {
     "automations.start",
+    "finding.readable",
+    "finding.readable_item",
     "finding.runs_of",
     "playing.play",
     "publishing.commit",

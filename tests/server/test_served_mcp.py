@@ -107,7 +107,9 @@ async def test_a_viewer_reads_results_and_starts_nothing(server):
     run = (await use(server, "ask_assistant", text=HONEST)).structured_content["run"]
 
     assert set(await tools(server, "viewer")) == {"get_result"}
-    assert status(await use(server, "get_result", "viewer", run=run)) == "answered"
+    assert (await use(server, "get_result", "viewer", run=run)).is_error  # it is another person's turn
+    batch = (await use(server, "run_batch", params={"copies": 1}, files=[file("a.txt")])).structured_content
+    assert status(await use(server, "get_result", "viewer", run=batch["run"])) == batch["status"]
     for tool, arguments in [("ask_assistant", {"text": HONEST}), ("run_batch", {}), ("cancel", {"run": run})]:
         assert "may not do this" in (await use(server, tool, "viewer", **arguments)).content[0].text
 
@@ -165,7 +167,7 @@ async def test_a_workflow_runs_once_on_the_files_that_were_sent(server):
     [
         ([file("../note.txt")], "cannot name a file"),
         ([file("/note.txt")], "cannot name a file"),
-        ([file("a\0b.txt")], "could not be saved"),
+        ([file("a\0b.txt")], "cannot name a file"),
         ([file("a.txt"), file("a.txt")], "Rename one"),
         ([file("a"), file("a/b.txt")], "Rename one"),
         ([{"name": "a.txt", "base64": "not base64!"}], "is not base64"),

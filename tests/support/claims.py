@@ -41,7 +41,7 @@ class Claims:
         (self.folder / path).write_text(text.replace(old, new))
 
     def review(self, source="packets"):
-        self.run = self("run", "review-packets", "--input", source)
+        self.run = self("run", "review-packets", "--input", source, "--again")
         return {case["id"]: case for case in self.run["cases"]}
 
     @property

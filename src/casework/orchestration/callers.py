@@ -13,6 +13,7 @@ from casework.governance.policy import Calling
 from casework.orchestration.frames import Frame, Frames, shared_scope
 from casework.store.journal import Journal
 from casework.store.state import StepState
+from casework.store.store import Purged
 from casework.values import JsonObject
 
 
@@ -41,7 +42,10 @@ class Callers:
         return replace(frame, above=above)
 
     async def _above_child(self, leg: Leg, child: Journal, parent_id: str, epoch: int) -> tuple[Calling, ...]:
-        parent = await Journal.load(child.store, parent_id)
+        try:
+            parent = await Journal.load(child.store, parent_id)
+        except Purged:  # the child goes on, and a rule that needs its caller's values denies
+            return (Calling(child.state.opened.callers, _UNKNOWN),)
         state = parent.state
         calls = reversed(state.calls.values())  # a step that started over takes the same child up again
         call = next((call for call in calls if call.child and call.child.run == child.stream.id), None)

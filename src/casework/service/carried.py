@@ -40,7 +40,7 @@ async def on_disk(files: Sequence[Attachment]) -> AsyncIterator[Path | None]:
 def _write(folder: Path, files: Sequence[Attachment]) -> None:
     for name, content in files:
         too_deep = name.count("/") > limits.FOLDER_DEPTH
-        if too_deep or names.relative(name) != names.printable(name) or ":" in name[:2]:
+        if too_deep or names.relative(name) != names.printable(name) or ":" in name[:2] or "\0" in name:
             raise InputError(f"{name[:200]!r} cannot name a file. Give a relative path like bill.pdf or 37/bill.pdf.")
         try:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -70,7 +70,7 @@
     try {
       const response = await fetch(preview.dataset.from, { method: "POST", headers: casework.headers, body, signal: own.signal });
       if (response.headers.has("hx-redirect")) throw new Error("signed out");
-      if (response.ok) preview.innerHTML = await response.text();
+      if (response.ok) await htmx.swap({ sourceElement: preview, target: preview, text: await response.text(), swap: "innerHTML" });
       else say((await response.json()).error, "note bad", "alert");
     } catch {
       if (own.signal.aborted) return;

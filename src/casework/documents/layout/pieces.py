@@ -99,6 +99,10 @@ class Phrase:
         return not self.is_row and _LABEL.search(self.text) is not None
 
     @property
+    def is_mark(self) -> bool:
+        return all(isinstance(token, Piece) and token.is_mark for token in self.tokens)
+
+    @property
     def is_list_item(self) -> bool:
         return _LIST_MARKER.fullmatch(self.text.partition(" ")[0]) is not None
 

@@ -66,6 +66,7 @@ class _Table:
 
 
 def lines(rows: list[Row]) -> list[Line]:
+    rows = [part for row in rows for part in _without_stray_marks(row)]
     laid: dict[int, Line] = {}
     for table in _tables(rows):
         table.join_headings()
@@ -91,6 +92,15 @@ def barred(cells: list[Line]) -> Line:
     for cell in cells[1:]:
         line += [BAR, *cell]
     return line
+
+
+def _without_stray_marks(row: Row) -> list[Row]:
+    """A row, and then the marks that would pass for columns of their own: they are mostly stains and shading."""
+    stray = [phrase for phrase in row if phrase.is_mark]
+    rest = [phrase for phrase in row if not phrase.is_mark]
+    if not stray or len(rest) < 2 or any(phrase.is_label or phrase.has_tick_box for phrase in rest):
+        return [row]
+    return [rest, *([mark] for mark in stray)]
 
 
 def _tables(rows: list[Row]) -> list[_Table]:
