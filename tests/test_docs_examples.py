@@ -173,7 +173,7 @@ def test_the_tutorial_leads_from_documents_to_one_approved_request(project, monk
                 result = project.text(*shlex.split(command))
                 assert result.code == (3 if command.startswith("run ") else 0), (command, result.err)
                 assert re.search(".*".join(map(re.escape, shown.strip("… ").split(" … "))), result.out), result.out
-        assert project("run", "review", "--input", "documents")["status"] == "completed"
+        assert project("run", "review", "--input", "documents", "--again")["status"] == "completed"
 
     assert model.received[0].headers["authorization"] == "Bearer your-key"
     assert [file.read_text() for file in (project.folder / "outbox").iterdir()] == [

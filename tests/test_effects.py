@@ -77,7 +77,7 @@ def test_reconcile_can_confirm_an_effect_and_never_sends_it_again(desk, project)
 def test_another_run_waits_for_an_unknown_effect_with_the_same_key(desk, project):
     desk.toolset(key={"send": "${case.id}"})
     desk.model.on("clerk", LOST, "Done.")
-    first, second = desk.run(), desk.run()
+    first, second = desk.run(), desk.run("--again")
     assert (second["status"], len(desk.sent)) == ("paused", 1)
 
     project("effects", "resolve", project("effects", "list")[0]["id"], "--happened")
@@ -100,7 +100,7 @@ def test_a_write_that_times_out_is_unknown_and_a_read_is_failed(desk, project):
             "tools/slow.yaml",
             {"type": "code", "module": "slow.py", "timeout_seconds": 0.1, "effects": {"wait": effect}},
         )
-        assert desk.run()["status"] == status
+        assert desk.run("--again")["status"] == status
     assert "within 0.1 seconds" in project("effects", "list")[0]["error"]
 
 

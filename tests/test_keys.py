@@ -121,7 +121,7 @@ def test_a_command_that_a_rotation_has_overtaken_stores_nothing_under_the_old_ke
         await stage(*arguments)
 
     monkeypatch.setattr(intake, "stage_workflow", rotate_first)
-    assert "does not open" in paused.run().err
+    assert "does not open" in paused.run("--again").err
 
     project.env["CASEWORK_KEY"] = NEW
     assert goes_on(paused)

@@ -147,13 +147,15 @@ def test_identity_bind_and_key_hold_for_toolsets_that_are_not_code(project, mcp)
         project("ask", "clerk", "Go.")
         assert all("signed-in" in result["message"] for result in results(project.model.requests[-1]))
         assert http.requests == mcp.calls == remote.messages == []
-        for name in ("ana", "ben"):
-            assert project("--as", name, "ask", "clerk", "Go.")["status"] == "answered"
+        for _ in range(2):
+            assert project("--as", "ana", "ask", "clerk", "Go.")["status"] == "answered"
+        repeated = project.model.requests[-1]
+        assert project("--as", "ben", "ask", "clerk", "Go.")["status"] == "paused"  # the same keys, for another person
 
     assert [request.json for request in http.requests] == [{"task": "bill", "who": "ana"}]
     assert [made["args"] for made in mcp.calls] == [{"task": "bill", "who": "ana"}]
     assert [message["params"] for message in remote.messages] == [{"who": "ana"}]
-    assert all("already done" in result["note"] for result in results(project.model.requests[-1]))
+    assert all("already done" in result["note"] for result in results(repeated))
     assert "who" not in json.dumps([spec.schema for spec in project.model.requests[-1].specs])
 
 
