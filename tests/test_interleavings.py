@@ -152,7 +152,7 @@ class Operator:
         self.ledger.is_signed = False
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CASEWORK_TEST_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_receiver_gets_what_people_decided_and_the_receipts_say_so(project, seed):
     chance = random.Random(seed)
     with Ledger(project, chance) as ledger:

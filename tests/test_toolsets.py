@@ -155,7 +155,7 @@ def test_identity_bind_and_key_hold_for_toolsets_that_are_not_code(project, mcp)
     assert [request.json for request in http.requests] == [{"task": "bill", "who": "ana"}]
     assert [made["args"] for made in mcp.calls] == [{"task": "bill", "who": "ana"}]
     assert [message["params"] for message in remote.messages] == [{"who": "ana"}]
-    assert all("already done" in result["note"] for result in results(repeated))
+    assert all("not sent" in result["note"].lower() for result in results(repeated))
     assert "who" not in json.dumps([spec.schema for spec in project.model.requests[-1].specs])
 
 
