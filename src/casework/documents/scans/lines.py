@@ -12,7 +12,7 @@ from casework.documents import marks
 from casework.documents.layout import superscripts
 from casework.documents.layout.pieces import Piece
 from casework.documents.scans import recogniser
-from casework.documents.scans.pixels import Grey, Quad, grown
+from casework.documents.scans.pixels import Grey, Quad, grown, part
 from casework.documents.scans.recogniser import Character
 
 # Of the recogniser's confidence in a word's weakest character. A misread letter leaves a word legible. A misread digit
@@ -76,10 +76,31 @@ def words_in(grey: Grey, quads: list[Quad], tick_boxes: list[Piece], least: floa
     """The words of the lines that are read with at least this confidence."""
     lines = [line for quad in quads if (line := _either_way(grey, quad)).confidence >= least]
     words = [word for line in lines for word in _words(line, id(line), tick_boxes)]
+    _doubt_parted_figures(grey, words)
     foreign = [word for word in words if max(word.text) > _LAST_LATIN]
     for word in foreign if len(foreign) * 10 < len(words) else ():
         word.doubtful = True  # a blot on a Latin page is often read as a Chinese character
     return [word for word in words if len(word.text) > 2 or not _is_repeated(word, words)]
+
+
+def _doubt_parted_figures(grey: Grey, words: list[Piece]) -> None:
+    """Two figures with a smudge between them may be the ends of one."""
+    figures = [word for word in words if not word.turn and _FIGURE.search(word.text)]
+    for before in figures:
+        middle, size = (before.top + before.bottom) / 2, before.height
+        for after in figures:
+            if after.top < middle < after.bottom and 0 < after.left - before.right < 3 * size:
+                gap = part(grey, (before.right, middle - size / 4, after.left, middle + size / 4))
+                is_next = not any(
+                    word.is_within((before.right, before.top, after.left, before.bottom)) for word in words
+                )
+                if is_next and gap.size and _is_smudged(gap, part(grey, before.box, size / 4)):
+                    before.doubtful = after.doubtful = True
+
+
+def _is_smudged(gap: Grey, word: Grey) -> bool:
+    ink, paper = np.percentile(word, [2, 85])
+    return bool(np.median(word) > (ink + paper) / 2 and np.median(gap) < paper - 0.15 * (paper - ink))
 
 
 def _is_repeated(scrap: Piece, words: list[Piece]) -> bool:
