@@ -78,6 +78,13 @@ def attended(connection: sa.Connection, workers: set[str]) -> set[str]:
     return set(connection.scalars(sa.select(carriers.c.root).where(carriers.c.worker.in_(workers))))
 
 
+def starting(connection: sa.Connection) -> set[str]:
+    """The runs of commands whose workers have yet to take their leases."""
+    workers = carriers.c.worker
+    query = sa.select(carriers.c.root).where(workers != NOBODY, workers.not_in(sa.select(leases.c.worker)))
+    return set(connection.scalars(query))
+
+
 def unfinished(connection: sa.Connection, organization: str) -> list[Row]:
     """The runs that are working or were stopped short, newest first. One that only waits for a decision is neither."""
     own = sa.select(streams.c.root).filter_by(organization=organization)

@@ -77,9 +77,12 @@ async def left_unfinished(deployment: Deployment, acting: Acting) -> list[str]:
     """The runs that were stopped short, and that no process is working on. The newest comes first."""
 
     def read(connection: sa.Connection) -> list[str]:
-        attended, standing = carriers.attended(connection, leases.living(connection)), leases.any_standing(connection)
-        rows = carriers.unfinished(connection, acting.organization)
-        return [row.id for row in rows if row.id not in attended and (row.halted or not standing)]
+        # In this order, so that a run that another command starts or ends meanwhile is not named.
+        before = {row.id for row in carriers.unfinished(connection, acting.organization)}
+        attended = carriers.starting(connection) | carriers.attended(connection, leases.living(connection))
+        left, standing = before - attended, leases.any_standing(connection)
+        rows = carriers.unfinished(connection, acting.organization) if left else []
+        return [row.id for row in rows if row.id in left and (row.halted or not standing)]
 
     return await deployment.store.db.read(read)
 
