@@ -63,24 +63,24 @@ class CaseCounter:
 
     def by_day(self) -> list[Bucket]:
         """Each bucket's group is a number of days since the epoch."""
-        cases = self._cases()
-        return self._buckets(cases, cases.c.day)
+        cases = self._cases().subquery()
+        return [_bucket(*row) for row in self.connection.execute(self._sums(cases, cases.c.day))]
 
     def by_value(self, key: str, most: int) -> tuple[list[Bucket], int]:
         """Buckets for the commonest values of a key, and how many values it has.
 
         A bucket's group is its sealed value: None for the cases without one, and empty for all the rarer values.
         """
-        cases = self._cases(key)
-        counts = sa.select(cases.c.value, sa.func.count().over()).where(cases.c.value.is_not(None))
-        counts = counts.group_by(cases.c.value).order_by(sa.func.count().desc(), cases.c.value)
-        common = self.connection.execute(counts.where(cases.c.fate != Fate.ATTACHED.value).limit(most)).all()
-        if not common:
-            return [], 0
-        values = [value for value, _ in common]
-        is_shown = cases.c.value.is_(None) | cases.c.value.in_(values)
-        buckets = self._buckets(cases, sa.case((is_shown, cases.c.value), else_=values[0][:0]))
-        return [bucket._replace(group=_sealed(bucket.group)) for bucket in buckets], common[0][1]
+        cases = self._cases(key).cte("cases")  # both databases work out once what a query names twice
+        counts = sa.select(cases.c.value, sa.func.count().label("cases")).group_by(cases.c.value)
+        values = counts.where(cases.c.value.is_not(None), cases.c.fate != Fate.ATTACHED.value).cte("counts")
+        common = sa.select(values.c.value).order_by(values.c.cases.desc(), values.c.value).limit(most)
+        is_shown = cases.c.value.is_(None) | cases.c.value.in_(common)
+        query = self._sums(cases, sa.case((is_shown, cases.c.value), else_="" if self._has_parts else b""))
+        distinct = sa.select(sa.func.count()).select_from(values).scalar_subquery()
+        rows = self.connection.execute(query.add_columns(distinct)).all()
+        buckets = [_bucket(_sealed(row[0]), *row[1:-1]) for row in rows]
+        return buckets, rows[0][-1] if rows else 0
 
     def key_names(self, latest: int) -> list[bytes]:
         """The sealed names of the keys that so many of the workflow's latest cases have."""
@@ -107,7 +107,8 @@ class CaseCounter:
         """Whether the workflow has ever had a case."""
         return self.connection.execute(sa.select(sa.exists().where(*self._of(streams)))).scalar_one()
 
-    def _buckets(self, cases: sa.Subquery, group: Expression) -> list[Bucket]:
+    def _sums(self, cases: sa.FromClause, group: Expression) -> sa.Select[Any]:
+        """A row for each bucket."""
         is_decided, case = cases.c.fate == Fate.DECIDED.value, cases.c
         turnaround = sa.cast(sa.cast((case.decided_at - case.received_at) * 1000, sa.BigInteger), sa.Text)
         rows = sa.select(
@@ -123,15 +124,9 @@ class CaseCounter:
         shared, row, func = (rows.c.group, rows.c.fate, rows.c.outcome), rows.c, sa.func
         sums = func.count(), func.sum(row.touched), func.count(row.past_due), func.count(row.sampled)
         more = func.sum(row.sampled), func.count(row.micro_usd), func.sum(row.micro_usd)
-        query = sa.select(*shared, *sums, *more, func.aggregate_strings(row.turnaround, " ")).group_by(*shared)
-        buckets = []
-        for name, fate, outcome, *numbers, times in self.connection.execute(query):
-            counts = [int(number or 0) for number in numbers]
-            milliseconds = list(map(int, (times or "").split()))
-            buckets.append(Bucket._make([name, fate, _sealed(outcome), *counts, milliseconds]))
-        return buckets
+        return sa.select(*shared, *sums, *more, func.aggregate_strings(row.turnaround, " ")).group_by(*shared)
 
-    def _cases(self, key: str | None = None) -> sa.Subquery:
+    def _cases(self, key: str | None = None) -> sa.Select[Any]:
         """A row for each case, with its value of a key."""
         part, func = streams.c, sa.func
         has_outcome = part.status.in_(WITH_OUTCOME)
@@ -166,7 +161,7 @@ class CaseCounter:
         else:
             query = query.where(part.part == 0, self._in_time(part.received_at))
             columns = {**highest, **lowest, **last, "micro_usd": part.micro_usd}
-        return query.add_columns(*(column.label(name) for name, column in columns.items())).subquery()
+        return query.add_columns(*(column.label(name) for name, column in columns.items()))
 
     @cached_property
     def _has_parts(self) -> bool:
@@ -192,6 +187,12 @@ class CaseCounter:
         text = sa.func.hex(sealed) if self._is_sqlite else sa.func.encode(sealed, "hex")
         numbered = sa.cast(streams.c.part + 1_000_000, sa.Text).concat(text)
         return sa.func.substr(sa.func.max(sa.case((sealed.is_not(None), numbered))), 8, type_=sa.Text)
+
+
+def _bucket(group: Any, fate: int, outcome: bytes | str | None, *sums: Any) -> Bucket:
+    *numbers, times = sums
+    counts = [int(number or 0) for number in numbers]
+    return Bucket._make([group, fate, _sealed(outcome), *counts, list(map(int, (times or "").split()))])
 
 
 def _sealed(value: bytes | str | None) -> bytes | None:
