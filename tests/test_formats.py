@@ -3,7 +3,9 @@
 import json
 import lzma
 import shutil
+import time
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -13,9 +15,9 @@ from support.stored import database_file
 FORMATS = Path(__file__).parent / "formats"
 # Versions lay one form out differently, but citations point into the text that was stored.
 BESIDE = "Invoice no. 20417\\nCustomer no. 58802"
-FORM_TEXT = {"1": "Invoice no.\\nCustomer no.\\n20417\\n58802", "2": BESIDE, "3": BESIDE}
+FORM_TEXT = {"1": "Invoice no.\\nCustomer no.\\n20417\\n58802", "2": BESIDE, "3": BESIDE, "4": BESIDE}
 # Case 11 was purged. Format 1 kept too little of its write to show a person, so its key alone stops the repeat.
-ASKED_AGAIN = {"1": [], "2": ["11"], "3": ["11"]}
+ASKED_AGAIN = {"1": [], "2": ["11"], "3": ["11"], "4": ["11"]}
 
 
 def open_state(project, number):
@@ -68,8 +70,9 @@ def test_every_stored_state_opens_verifies_and_goes_on(project, number):
     assert project("audit", "verify").code == 0
 
 
-def test_stored_corrections_stand_and_stored_reviews_can_be_completed(project):
-    _, facts = open_state(project, "3")
+@pytest.mark.parametrize("number", ["3", "4"])
+def test_stored_corrections_stand_and_stored_reviews_can_be_completed(project, number):
+    _, facts = open_state(project, number)
 
     [review] = (item for item in project("inbox", "list").json if item["kind"] == "review")
     assert review["case"] == "2"
@@ -78,3 +81,32 @@ def test_stored_corrections_stand_and_stored_reviews_can_be_completed(project):
     run = project("runs", "show", facts["reviewed"])
     assert run["status"] == "completed"
     assert [case["outcome"] for case in run["cases"]] == ["120", "130"]
+
+
+def test_a_stored_arrival_keeps_its_keys_deadline_note_and_wait(project, clock):
+    _, facts = open_state(project, "4")
+    fax = facts["fax"]
+    clock.advance(datetime.fromisoformat(fax["due"]).timestamp() + 3600 - time.time())
+
+    assert project("cases", "list", "--search", "M-4471").json == [fax | {"overdue": True}]
+    assert "Rang the clinic." in project("cases", "show", fax["run"], fax["id"]).out
+    project("arrivals", "poll")
+    assert len(project("cases", "list", "--workflow", "faxes").json) == 1
+
+    project("runs", "resume", fax["run"])
+    [review] = (item for item in project("inbox", "list").json if item["run"] == fax["run"])
+    project("inbox", "complete", review["id"])
+    report = project("report", "faxes", "--by", "member")
+    assert (report["decided"], report["late"]) == (1, 1)
+    assert [each["value"] for each in report["by"]["values"]] == ["M-4471"]
+
+
+def test_a_stored_evaluation_can_be_read_and_compared_with(project):
+    _, facts = open_state(project, "4")
+
+    total = project("evals", "show", facts["evaluation"])["fields"]["read.total"]
+    assert (total["labelled"], total["right"]) == (2, 1)
+
+    project.write("workflows/total.py", "def run(args):\n    return {'total': 130}\n")
+    again = project("eval", "checked", "--cases-of", facts["evaluation"], "--against", facts["evaluation"])
+    assert (again["against"]["better"], again["against"]["worse"]) == (["2"], ["1"])

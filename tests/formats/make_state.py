@@ -67,6 +67,16 @@ steps:
       - {id: read, script: total.py}
       - {id: check, review: leads, of: read, decisions: [pay, refuse]}
 """
+FAXES = """\
+steps:
+  - id: faxes
+    for_each: input
+    escalate: supervisors
+    steps:
+      - {id: file, set: {title: "Fax ${case.id}", keys: {member: M-4471}, due: 1m}}
+      - {id: patience, wait: 1m}
+      - {id: check, review: leads}
+"""
 # Its labels are drawn before its values, so that its text depends on how the version lays a page out.
 FORM = """\
 %PDF-1.7
@@ -90,7 +100,11 @@ PROJECT = {
     "tools/office.yaml": TOOLSET,
     "workflows/batch.yaml": WORKFLOW,
     "workflows/checked.yaml": CHECKED,
-    "workflows/total.py": "def run(args):\n    return {'total': 100}\n",
+    "workflows/total.py": 'def run(args):\n    return {"total": 100}\n',
+    "workflows/faxes.yaml": FAXES,
+    "automations/mailroom.yaml": "{type: folder, path: arrivals, workflow: faxes, user: mailroom, quiet: 1s}\n",
+    "arrivals/51.txt": "The fax of member M-4471.\n",
+    "labels.csv": "id,read.total\n1,100\n2,130\n",
     "bills/1.txt": "Total 120\n",
     "bills/2.txt": "Total 130\n",
     "first/11/note.txt": "The note of packet 11.\n",
@@ -122,6 +136,10 @@ def make(folder, state):
     reviewed = casework("run", "checked", "--input", "bills", code=3)["id"]
     [review] = (item for item in casework("inbox", "list") if item["kind"] == "review" and item["case"] == "1")
     casework("inbox", "complete", review["id"], "--decision", "pay", "--set", "total=120")
+    evaluation = casework("eval", "checked", "--input", "bills", "--labels", "labels.csv")["id"]
+    casework("arrivals", "poll")
+    [fax] = casework("cases", "list", "--workflow", "faxes")
+    casework("cases", "note", fax["run"], fax["id"], "Rang the clinic.")
     conversation = casework("ask", "assistant", "Hello.")["conversation"]
     signer = casework("audit", "export", finished, "--case", "12", "--to", "export.zip")["signer"]
     # The database itself is stored: a backup would open as restored, and hold its writes back.
@@ -138,7 +156,7 @@ def make(folder, state):
     shutil.copyfile(folder / "export.zip", state / "export.zip")
     (state / "casework.db.xz").write_bytes(lzma.compress(stored))
     facts = {"key": KEY, "signer": signer, "finished": finished, "paused": paused, "conversation": conversation}
-    facts["reviewed"] = reviewed
+    facts |= {"reviewed": reviewed, "evaluation": evaluation, "fax": fax}
     (state / "state.json").write_text(json.dumps(facts, indent=2) + "\n")
 
 

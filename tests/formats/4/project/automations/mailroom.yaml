@@ -1,0 +1,1 @@
+{type: folder, path: arrivals, workflow: faxes, user: mailroom, quiet: 1s}

@@ -1,0 +1,3 @@
+format: 1
+models:
+  default: {python: 'model.py:reply'}

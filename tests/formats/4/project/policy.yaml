@@ -1,0 +1,2 @@
+rules:
+  - {subject: organization, target: 'tool:office.send', effect: approval, group: leads}

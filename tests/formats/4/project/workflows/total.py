@@ -1,0 +1,2 @@
+def run(args):
+    return {"total": 100}
