@@ -21,13 +21,14 @@ _MINUS_BEFORE = re.compile(rf"(?<![\w.-])(?:{_MINUS}(?:{_CURRENCY} ?)?|{_CURRENC
 _MINUS_AFTER = re.compile(rf"{_MINUS} *(?:[|\n]|$)")
 _BRACKET_BEFORE = re.compile(rf"\((?P<currency>{_CURRENCY} ?)?$")
 _SIGN_REACH = 8
+_ORDERS = {"dmy", "mdy"}
 _PARTED_AMOUNT = re.compile(r"(?<![\w.,])\d{1,3}(?:, | ,)\d{3}\.\d\d(?!\d)|\d(?:\. | \.)\d\d(?= *(?:[|\n]|$))")
 
 
 def settled(found: list[Figure], text: str) -> list[Figure]:
     """A text's whole figures, less the readings that the text rules out."""
     shown = {name for figure in found if len(figure.readings) == 1 for name in figure.readings}
-    parted = _parted_amounts(found, text)
+    parted, orders = _parted_amounts(found, text), _date_orders(found)
     kept = []
     for figure in found:
         readings = dict(figure.readings)
@@ -36,12 +37,30 @@ def settled(found: list[Figure], text: str) -> list[Figure]:
         # 1,250 is 1.25 only beside a decimal comma, and 1.250 is 1250 unless it is beside a decimal point.
         if POINT in readings and COMMA not in shown and ("," in figure.written or POINT in shown):
             readings.pop(COMMA, None)
+        # 03/04/2026 is not in March beside 25/03/2026.
+        if readings.keys() == _ORDERS and len(order := orders.get(_separator(figure), ())) == 1:
+            readings = {name: values if name in order else frozenset() for name, values in readings.items()}
         # Brackets or a minus after an amount may be a sentence's, but not where the amount ends its line or cell.
         if _ENDS_A_CELL.match(text, figure.end):
             readings = {name: _negative_if_either(values) for name, values in readings.items()}
         if not (_is_a_piece(figure, text) or figure.start in parted or figure.end - 1 in parted):
             kept.append(replace(figure, readings=readings))
     return kept
+
+
+def _date_orders(found: list[Figure]) -> dict[str | None, set[str]]:
+    """By separator, the orders of day and month that are shown by dates which can be read only one way."""
+    orders: dict[str | None, set[str]] = {}
+    for figure in found:
+        if len(figure.readings) == 1 and (separator := _separator(figure)):
+            orders.setdefault(separator, set()).update(figure.readings.keys() & _ORDERS)
+    return orders
+
+
+def _separator(figure: Figure) -> str | None:
+    """What parts the day from the month, in a date that is all digits and ends with its year."""
+    found = re.fullmatch(r"\d\d?([-/.])\d\d?\1\d+", figure.written)
+    return found[1] if found else None
 
 
 def _has_a_sign_apart(figure: Figure, text: str) -> bool:
