@@ -84,3 +84,17 @@ async def test_a_model_that_ollama_lacks_is_not_looked_for_elsewhere(model_at):
     with Fixed({"/api/chat": lacks}) as server, pytest.raises(Misconfigured, match="not found"):
         await model_at(server.url, "ollama").reply(SHORT)
     assert len(server.received) == 1
+
+
+@plain_and_streamed
+@pytest.mark.parametrize("version", ["0.9.3", "0.12.5-rc1"])
+async def test_an_old_ollama_is_not_sent_a_prompt_that_it_may_cut_until_it_is_upgraded(model_at, show, version):
+    with ModelServer(lambda _: "Hello.") as server:
+        model, server.ollama_version = model_at(server.url, "ollama"), version
+        assert (await model.reply(SHORT, show)).message.text == "Hello."
+        with pytest.raises(Misconfigured, match=r"Upgrade it to 0\.12\.6"):
+            await model.reply(LONG, show)
+        assert len(server.received) == 1
+
+        server.ollama_version = "0.13.0"
+        assert (await model.reply(LONG, show)).message.text == "Hello."

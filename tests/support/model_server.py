@@ -97,12 +97,13 @@ class ModelServer:
         """How many of them asked for a stream."""
         self.closing = threading.Event()
         """Set when the block ends. A reply that should hang waits for it."""
+        self.ollama_version = "0.12.6"
         self._errors = []
         self._ids = itertools.count(1)
 
     def __enter__(self):
         self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.answer = self._answer
+        self._http.answer, self._http.owner = self._answer, self
         if self.tls:
             self._http.socket = self.tls.wrap_socket(self._http.socket, server_side=True)
         self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._http.server_port}"
@@ -162,6 +163,16 @@ class _Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if not self.path.endswith("/api/version"):
+            self.send_error(404)
+            return
+        body = json.dumps({"version": self.server.owner.ollama_version}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
     def do_POST(self):
         length = int(self.headers["Content-Length"])
         sent = self.rfile.read(length)

@@ -18,8 +18,11 @@ from casework.values import Json, JsonObject
 _TOO_LONG = re.compile("exceeds (the )?(available |maximum )?context|longer than the context")
 _NO_ROUTE = (403, 404, 405, 501)
 _FINGERPRINT = re.compile(rb'"system_fingerprint": ?"fp_ollama"')
+_VERSION = re.compile(r'"version": ?"(\d+)\.(\d+)\.(\d+)')
 _SMALLEST_WINDOW = 2048
 """The default of Ollama's older versions."""
+_REFUSES_SINCE = (0, 12, 6)
+"""The first version that can be told to refuse a prompt that does not fit."""
 _HEAD = {"id": "ollama", "created": 1, "model": "ollama"}
 
 
@@ -32,6 +35,7 @@ class _Native(httpx2.AsyncBaseTransport):
     def __init__(self, http: httpx2.AsyncClient) -> None:
         self._http = http
         self._only_v1 = False
+        self._is_recent = False
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -49,8 +53,16 @@ class _Native(httpx2.AsyncBaseTransport):
 
     async def _at_api(self, request: httpx2.Request, body: JsonObject) -> httpx2.Response | None:
         """None if the server has no such route."""
-        path = request.url.path.removesuffix("/chat/completions").removesuffix("/v1") + "/api/chat"
-        response, window = await self._post(request, path, body), body["options"]["num_ctx"]
+        api = request.url.path.removesuffix("/chat/completions").removesuffix("/v1") + "/api"
+        window = body["options"]["num_ctx"]
+        if len(request.content) > window and not self._is_recent:  # a token is at least a byte
+            headers = {"authorization": request.headers["authorization"]}
+            version = await self._http.get(request.url.copy_with(path=f"{api}/version"), headers=headers)
+            if not version.is_success and version.status_code not in _NO_ROUTE:
+                return httpx2.Response(version.status_code, headers=_kept(version), content=version.content)
+            _refuse_if_old(version.text)
+            self._is_recent = True
+        response = await self._post(request, f"{api}/chat", body)
         if body["stream"] and response.status_code == 200:
             events = _Events(response, window)
             return httpx2.Response(200, headers={"content-type": "text/event-stream"}, stream=events)
@@ -142,12 +154,20 @@ class _Events(httpx2.AsyncByteStream):
         yield rest
 
 
+def _refuse_if_old(answer: str) -> None:
+    """Other servers give no version, and a build from source gives 0.0.0."""
+    found = _VERSION.search(answer)
+    if found and (0, 0, 0) < tuple(map(int, found.groups())) < _REFUSES_SINCE:
+        version = ".".join(found.groups())
+        raise Misconfigured(f"Ollama {version} can drop part of a long prompt. Upgrade it to 0.12.6 or later.")
+
+
 def _kept(response: httpx2.Response) -> dict[str, str]:
     return {k: v for k, v in response.headers.items() if k not in ("content-length", "content-encoding")}
 
 
 def _unless_cut(reply: Json, window: int) -> Json:
-    """Before 0.12.6, Ollama cannot be told to refuse. Counts that overflow the window show that it dropped text."""
+    """Counts that overflow the window show that text was dropped, as an old Ollama does to make room for its reply."""
     match reply:
         case {"prompt_eval_count": int(sent), "eval_count": int(made)} if sent + made > window + 1 or sent >= window:
             return {"error": "The prompt and its reply were longer than the context, so Ollama dropped part of them."}
