@@ -14,6 +14,7 @@ import sys
 import tempfile
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 PROJECT = Path(__file__).parent / "project"
@@ -41,17 +42,25 @@ WORKFLOWS = {"receipts": receipts, "invoices": invoices}
 
 def measure(folder=None, url=None, only=None, limit=None, keep=None):
     """Evaluate each workflow, and give the highest exit code. Raises CannotRun."""
+    names = [only] if only else list(WORKFLOWS)
+    with prepared(PROJECT, folder, url, keep) as (project, samples):
+        for name in names:
+            stage(project, name, samples / name)
+        more = ["--limit", limit] if limit else []
+        return max(evaluate(project, name, f"input/{name}", f"{name}.jsonl", *more) for name in names)
+
+
+@contextmanager
+def prepared(template, folder, url, keep):
+    """A copy of a project that uses the model at `url`, and the folder of samples."""
     url = url or os.environ.get("CASEWORK_TEST_LIVE_MODEL") or URL
     if not (folder := folder or os.environ.get("CASEWORK_TEST_SAMPLES")):
         raise CannotRun("Name the folder of samples, or set CASEWORK_TEST_SAMPLES.")
     require_model(url)
     with tempfile.TemporaryDirectory() as scratch:
-        project = shutil.copytree(PROJECT, Path(keep or scratch).absolute(), dirs_exist_ok=True)
+        project = shutil.copytree(template, Path(keep or scratch).absolute(), dirs_exist_ok=True)
         (project / ".env").write_text(f"CASEWORK_SETUP_URL={url}\n")
-        names = [only] if only else list(WORKFLOWS)
-        for name in names:
-            stage(project, name, Path(folder, name))
-        return max(evaluate(project, name, limit) for name in names)
+        yield project, Path(folder)
 
 
 def require_model(url):
@@ -77,25 +86,29 @@ def stage(project, workflow, folder):
         raise CannotRun(f"The {workflow} in {folder} cannot be read: {error!r}") from None
 
 
-def evaluate(project, workflow, limit):
+def evaluate(project, workflow, source, labels, *more):
     env = {name: value for name, value in os.environ.items() if not name.startswith("CASEWORK_")}
-    command = [sys.executable, "-m", "casework", "eval", workflow, "--all"]
-    command += ["--input", f"input/{workflow}", "--labels", f"{workflow}.jsonl", *(["--limit", limit] if limit else [])]
-    return subprocess.run(command, cwd=project, env=env).returncode
+    command = [sys.executable, "-m", "casework", "eval", workflow, "--all", "--input", source, "--labels", labels]
+    return subprocess.run([*command, *more], cwd=project, env=env).returncode
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def command_line(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", help="by default CASEWORK_TEST_SAMPLES")
     parser.add_argument("--url", help=f"by default CASEWORK_TEST_LIVE_MODEL, or else {URL}")
-    parser.add_argument("--only", choices=list(WORKFLOWS))
-    parser.add_argument("--limit", metavar="N", help="try only the first N documents of each kind")
     parser.add_argument("--keep", metavar="DIR", help="keep the project here, for `casework -C DIR evals show|resume`")
+    return parser
+
+
+def run(parser, measure):
     try:
-        return measure(**vars(parser.parse_args()))
+        sys.exit(measure(**vars(parser.parse_args())))
     except CannotRun as error:
         parser.error(str(error))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = command_line(__doc__)
+    parser.add_argument("--only", choices=list(WORKFLOWS))
+    parser.add_argument("--limit", metavar="N", help="try only the first N documents of each kind")
+    run(parser, measure)

@@ -5,16 +5,11 @@ Azure-Samples/autoauth-solution-accelerator (MIT). They are three patients, each
 this file, is model-labelled from pictures of the forms. The forms of 004a and 004b have no Urgent box.
 """
 
-import argparse
-import os
 import shutil
-import subprocess
-import sys
-import tempfile
 from importlib.resources import files
 from pathlib import Path
 
-from evaluate import URL, CannotRun, require_model
+from evaluate import CannotRun, command_line, evaluate, prepared, run
 
 PROJECT = Path(__file__).parent / "prior-auth"
 CARD = files("casework.examples.prior_auth") / "project/agents/intake.md"
@@ -24,21 +19,13 @@ FORM = "pa_form.pdf"
 
 def measure(folder=None, url=None, form_only=False, keep=None):
     """Evaluate the card, and give the exit code. Raises CannotRun."""
-    url = url or os.environ.get("CASEWORK_TEST_LIVE_MODEL") or URL
-    if not (folder := folder or os.environ.get("CASEWORK_TEST_SAMPLES")):
-        raise CannotRun("Name the folder of samples, or set CASEWORK_TEST_SAMPLES.")
-    require_model(url)
-    with tempfile.TemporaryDirectory() as scratch:
-        project = shutil.copytree(PROJECT, Path(keep or scratch).absolute(), dirs_exist_ok=True)
-        (project / ".env").write_text(f"CASEWORK_SETUP_URL={url}\n")
+    with prepared(PROJECT, folder, url, keep) as (project, samples):
         (project / "agents").mkdir(exist_ok=True)
         (project / "agents/intake.md").write_bytes(CARD.read_bytes())
         source = project / ("forms" if form_only else "requests")
         for name in REQUESTS:
-            stage(Path(folder, "prior-auth", name), source / name, form_only)
-        env = {name: value for name, value in os.environ.items() if not name.startswith("CASEWORK_")}
-        command = [sys.executable, "-m", "casework", "eval", "requests", "--all"]
-        return subprocess.run([*command, "--input", source, "--labels", "labels.csv"], cwd=project, env=env).returncode
+            stage(samples / "prior-auth" / name, source / name, form_only)
+        return evaluate(project, "requests", source, "labels.csv")
 
 
 def stage(request, case, form_only):
@@ -52,17 +39,7 @@ def stage(request, case, form_only):
             shutil.copyfile(document, case / document.name)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", nargs="?", help="by default CASEWORK_TEST_SAMPLES")
-    parser.add_argument("--url", help=f"by default CASEWORK_TEST_LIVE_MODEL, or else {URL}")
-    parser.add_argument("--form-only", action="store_true", help="leave out the notes and labs: about half the text")
-    parser.add_argument("--keep", metavar="DIR", help="keep the project here, for `casework -C DIR evals show|resume`")
-    try:
-        return measure(**vars(parser.parse_args()))
-    except CannotRun as error:
-        parser.error(str(error))
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = command_line(__doc__)
+    parser.add_argument("--form-only", action="store_true", help="leave out the notes and labs: about half the text")
+    run(parser, measure)
