@@ -16,6 +16,7 @@ import typer
 import casework
 import casework.settings
 import casework.testing
+from casework.api.keywords import parameters_of
 from casework.api.operations import OPERATIONS
 from casework.api.signatures import signature_of
 from casework.cli.app import app
@@ -198,7 +199,7 @@ def python() -> Iterator[str]:
 def _signature(thing: Any) -> str:
     if inspect.isclass(thing) and issubclass(thing, Exception):
         return ""
-    given = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
+    given = [each for each in parameters_of(thing) if each.name != "self"]
     return str(inspect.Signature([each.replace(annotation=each.empty) for each in given])).replace("<factory>", "…")
 
 

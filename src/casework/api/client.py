@@ -4,12 +4,13 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from casework import settings
 from casework.api.connection import Connection, segment
 from casework.errors import SetupError
 from casework.values import Json, plain
+from casework.views.case_filter import CaseFilter
 
 if TYPE_CHECKING:
     from casework.api.shapes import (
@@ -117,21 +118,9 @@ class Client:
         """The evaluations, newest first."""
         return self._server.pages("/evaluations", plain({"workflow": workflow}))
 
-    def cases(
-        self,
-        *,
-        workflow: str = "",
-        search: str = "",
-        overdue: bool = False,
-        outcome: str = "",
-        status: str = "",
-        since: str = "",
-        until: str = "",
-        limit: int | None = None,
-    ) -> list["FiledCase"]:
+    def cases(self, *, limit: int | None = None, **wanted: Unpack[CaseFilter]) -> list["FiledCase"]:
         """The cases of all real runs, the latest first. `search` has words of a case's id, title or keys."""
-        wanted = {"workflow": workflow, "search": search, "overdue": overdue, "outcome": outcome, "status": status}
-        return self._server.pages("/cases", plain(wanted | {"since": since, "until": until}), limit)
+        return self._server.pages("/cases", plain(dict(wanted)), limit)
 
     def report(
         self,

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
+from casework.api.keywords import parameters_of
 from casework.api.operation import Operation
 from casework.api.wire import PAGE
 from casework.values import MAX_PAGE
@@ -59,8 +60,8 @@ class Signature:
 @cache
 def signature_of(operation: Operation) -> Signature:
     hints = get_type_hints(operation.use_case, include_extras=True)
-    own = list(inspect.signature(operation.use_case).parameters.values())[2:]
-    own = [parameter.replace(annotation=hints[parameter.name]) for parameter in own]
+    own = parameters_of(operation.use_case)[2:]
+    own = [parameter.replace(annotation=hints.get(parameter.name, parameter.annotation)) for parameter in own]
     in_query, named = operation.method in ("GET", "DELETE"), IN_PATH.findall(operation.path)
     in_path: dict[str, Any] = {}
     fields: dict[str, Any] = {}

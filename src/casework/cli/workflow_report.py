@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from casework.cli.cases import Since, Until
+from casework.cli.cases import FILTERS
 from casework.cli.display import count, say, table
 from casework.cli.invocation import Invocation
 from casework.values import MAX_PAGE
@@ -22,8 +22,8 @@ MOST_FIELDS = 10
 def report(
     context: typer.Context,
     workflow: str,
-    since: Since = "",
-    until: Until = "",
+    since: Annotated[str, FILTERS["since"]] = "",
+    until: Annotated[str, FILTERS["until"]] = "",
     by: Annotated[str, typer.Option(metavar="KEY", help="Also by each value of this key.", show_default=False)] = "",
     period: Annotated[
         Literal["day", "week", "month"] | None, typer.Option(help="By default, what suits the span of the cases.")

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 import sqlalchemy as sa
@@ -16,7 +15,9 @@ from casework.store.keys import OrganizationKeys
 from casework.store.store import Row, Store
 from casework.store.streams import ACTIVE, STAGED, halted, rows_by_id, title_of
 from casework.store.tables import streams
+from casework.values import plain
 from casework.views import summaries
+from casework.views.case_filter import CaseFilter
 from casework.views.status import WITH_OUTCOME, Status, public_status, public_status_column
 from casework.views.time_span import TimeSpan
 
@@ -54,19 +55,6 @@ class Found(NamedTuple):
     case: FiledCase
 
 
-@dataclass(frozen=True)
-class CaseFilter:
-    """Which cases are wanted. What is empty does not narrow them."""
-
-    workflow: str = ""
-    search: str = ""
-    overdue: bool = False
-    outcome: str = ""
-    status: str = ""
-    since: str = ""
-    until: str = ""
-
-
 def particulars(connection: sa.Connection, store: Store, row: Row) -> Particulars:
     filing = filings.filing_of(connection, store, row).as_json()
     return {
@@ -93,15 +81,15 @@ def names(
     offset: int = 0,
 ) -> list[str]:
     """The streams that were received last come first or, of overdue ones alone, those that were due first."""
-    keys = store.keys(connection, organization)
-    if len(wanted.search) > MAX_SEARCH:
+    keys, search, overdue = store.keys(connection, organization), wanted.get("search", ""), wanted.get("overdue")
+    if len(search) > MAX_SEARCH:
         raise UsageError(f"A search has at most {MAX_SEARCH} characters.")
-    match = terms.having(connection, terms.of_search(keys, wanted.search)) if wanted.search.strip() else None
+    match = terms.having(connection, terms.of_search(keys, search)) if search.strip() else None
     query = sa.select(streams.c.id).where(*_conditions(connection, keys, organization, wanted, match))
-    if match and match.is_narrow and not wanted.overdue:  # `PA-100` comes before `PA-1009`
-        is_whole = terms.has_any(terms.of_search(keys, wanted.search, whole=True))
+    if match and match.is_narrow and not overdue:  # `PA-100` comes before `PA-1009`
+        is_whole = terms.has_any(terms.of_search(keys, search, whole=True))
         query = query.order_by(sa.case((is_whole, 0), else_=1))
-    query = query.order_by(*((streams.c.due_at, streams.c.id) if wanted.overdue else _NEWEST_FIRST))
+    query = query.order_by(*((streams.c.due_at, streams.c.id) if overdue else _NEWEST_FIRST))
     return list(connection.scalars(query.limit(limit).offset(offset)))
 
 
@@ -139,34 +127,35 @@ def recent_outcomes(connection: sa.Connection, store: Store, organization: str) 
 def _conditions(
     connection: sa.Connection, keys: OrganizationKeys, organization: str, wanted: CaseFilter, match: terms.Match | None
 ) -> list[sa.ColumnElement[bool]]:
-    if wanted.status and wanted.status not in get_args(Status):
-        raise UsageError(f"There is {unknown('status', wanted.status[:100], get_args(Status))}")
+    status, outcome, overdue = wanted.get("status"), wanted.get("outcome"), wanted.get("overdue")
+    if status and status not in get_args(Status):
+        raise UsageError(f"There is {unknown('status', status[:100], get_args(Status))}")
     found = [~streams.c.trial, BEGUN_OR_ARRIVED, streams.c.key.is_not(None)]
     if match:
         found.append(match.condition)
     # SQLite keeps no statistics, and goes through all cases in order if it can.
     if match and match.is_narrow:
         found.append(unindexed(connection, streams.c.organization) == organization)
-    elif wanted.overdue or wanted.outcome or wanted.status not in ("", "completed"):
+    elif overdue or outcome or (status and status != "completed"):
         found += streams.c.organization == organization, unindexed(connection, streams.c.kind) == "case"
     else:
         found += streams.c.organization == organization, streams.c.kind == "case"
-    if wanted.overdue:
+    if overdue:
         found.append(filings.overdue(time.time()))
-    start, end = TimeSpan.typed(wanted.since, wanted.until, time.time())
+    start, end = TimeSpan.typed(wanted.get("since", ""), wanted.get("until", ""), time.time())
     if start is not None:
         found.append(streams.c.received_at >= start)
     if end is not None:
         found.append(streams.c.received_at < end)
-    if wanted.workflow:
-        found.append(streams.c.title == f"workflow:{wanted.workflow}")
-    if wanted.outcome:
+    if workflow := wanted.get("workflow"):
+        found.append(streams.c.title == f"workflow:{plain(workflow)}")
+    if outcome:
         found += (
-            streams.c.outcome == keys.seal_searchable(wanted.outcome),
+            streams.c.outcome == keys.seal_searchable(outcome),
             unindexed(connection, streams.c.status).in_(WITH_OUTCOME),
         )
-    if wanted.status in ("running", "paused"):
-        found += streams.c.status.in_((STAGED, *ACTIVE, "paused")), public_status_column() == wanted.status
-    elif wanted.status:
-        found.append(streams.c.status == wanted.status)
+    if status in ("running", "paused"):
+        found += streams.c.status.in_((STAGED, *ACTIVE, "paused")), public_status_column() == status
+    elif status:
+        found.append(streams.c.status == status)
     return found

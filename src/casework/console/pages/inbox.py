@@ -20,7 +20,8 @@ from casework.service.inbox.items import InboxRow
 from casework.service.inbox.queue import InboxPage, Wanted
 from casework.store.entries import ANY_REVIEWER
 from casework.values import JsonObject, dumps
-from casework.views.case_list import MAX_SEARCH, CaseFilter
+from casework.views.case_filter import CaseFilter
+from casework.views.case_list import MAX_SEARCH
 from casework.views.inbox import InboxItem, ItemKind
 
 PAGE = 50
@@ -86,7 +87,7 @@ async def _filter(
     workflow: str = "",
     overdue: bool = False,
 ) -> InboxFilter:
-    search = (await visit.call(cases.open_filter, q)).search if q else ""
+    search = (await visit.call(cases.open_filter, q)).get("search", "") if q else ""
     return InboxFilter(run, show, q, search, kind, group, workflow, overdue)
 
 

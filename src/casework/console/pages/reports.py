@@ -1,7 +1,6 @@
 """A workflow's figures, with charts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 from typing import Literal
 
@@ -14,7 +13,7 @@ from casework.console.session import Visit
 from casework.service.cases import search
 from casework.service.reports import workflow_report
 from casework.views import report_words as words
-from casework.views.case_list import CaseFilter
+from casework.views.case_filter import CaseFilter
 from casework.views.report import NO_OUTCOME, RARER_OUTCOMES, PeriodMeasures, WorkflowReport
 
 router = APIRouter()
@@ -100,16 +99,16 @@ def _outcomes(names: list[str], periods: Sequence[PeriodMeasures]) -> Series:
 
 async def _links(visit: Visit, report: WorkflowReport, every: CaseFilter) -> dict[tuple[str, str], str]:
     """The addresses of the cases behind the figures, by the kind of figure and its name."""
-    wanted = {("all", ""): every, ("overdue", ""): replace(every, overdue=True)}
+    wanted = {("all", ""): every, ("overdue", ""): every | CaseFilter(overdue=True)}
     for outcome in report["outcomes"].keys() - {NO_OUTCOME, RARER_OUTCOMES}:
-        wanted["outcome", outcome] = replace(every, outcome=outcome)
+        wanted["outcome", outcome] = every | CaseFilter(outcome=outcome)
     starts = [each["start"] for each in report["periods"]]
     for start, following in zip(starts, [*starts[1:], None], strict=False):
-        since = every.since if start == starts[0] and every.since else start
-        until = str(date.fromisoformat(following) - timedelta(days=1)) if following else every.until
-        wanted["period", start] = replace(every, since=since, until=until)
+        since = every["since"] if start == starts[0] and every["since"] else start
+        until = str(date.fromisoformat(following) - timedelta(days=1)) if following else every["until"]
+        wanted["period", start] = every | CaseFilter(since=since, until=until)
     if by := report["by"]:
         for each in by["values"]:
-            wanted["value", each["value"]] = replace(every, search=f"{by['key']}={''.join(each['value'].split())}")
+            wanted["value", each["value"]] = every | CaseFilter(search=f"{by['key']}={''.join(each['value'].split())}")
     sealed = await visit.call(search.seal_filters, list(wanted.values()))
     return {name: url("cases", q=text) for name, text in zip(wanted, sealed, strict=True)}

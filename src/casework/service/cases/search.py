@@ -3,7 +3,8 @@
 import base64
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Unpack, cast
 
 import sqlalchemy as sa
 
@@ -15,7 +16,8 @@ from casework.store.keys import OrganizationKeys
 from casework.store.tables import streams
 from casework.values import plain
 from casework.views import case_list
-from casework.views.case_list import CaseFilter, FiledCase, Found
+from casework.views.case_filter import CaseFilter
+from casework.views.case_list import FiledCase, Found
 
 
 @dataclass(frozen=True)
@@ -30,28 +32,16 @@ class CasesPage:
 
 @needs("view")
 async def find_cases(
-    deployment: Deployment,
-    acting: Acting,
-    *,
-    workflow: str = "",
-    search: str = "",
-    overdue: bool = False,
-    outcome: str = "",
-    status: str = "",
-    since: str = "",
-    until: str = "",
-    limit: int | None = None,
-    offset: int = 0,
+    deployment: Deployment, acting: Acting, *, limit: int | None = None, offset: int = 0, **wanted: Unpack[CaseFilter]
 ) -> list[FiledCase]:
     """The cases of all real runs, the latest first. With `overdue`, those that were due first come first.
 
     `search` finds the cases whose id, title and keys hold each of its words, whole or as a word's start.
     `since` and `until` choose them by when they were received, as for a report.
     """
-    wanted = CaseFilter(plain(workflow), search, overdue, outcome, status, since, until)
     found = await _find(deployment, acting, wanted, limit, offset)
-    if workflow and not found:
-        await require_workflow(deployment, acting, wanted.workflow)
+    if wanted.get("workflow") and not found:
+        await require_workflow(deployment, acting, plain(wanted["workflow"]))
     return [each.case for each in found]
 
 
@@ -78,7 +68,7 @@ async def seal_filter(deployment: Deployment, acting: Acting, wanted: CaseFilter
 @needs("view")
 async def seal_filters(deployment: Deployment, acting: Acting, filters: list[CaseFilter]) -> list[str]:
     keys = await _keys(deployment, acting)
-    sealed = (keys.seal(json.dumps(asdict(wanted)).encode(), "filter of cases") for wanted in filters)
+    sealed = (keys.seal(json.dumps(wanted).encode(), "filter of cases") for wanted in filters)
     return [base64.urlsafe_b64encode(each).decode().rstrip("=") for each in sealed]
 
 
@@ -86,7 +76,7 @@ async def seal_filters(deployment: Deployment, acting: Acting, filters: list[Cas
 async def open_filter(deployment: Deployment, acting: Acting, sealed: str) -> CaseFilter:
     keys = await _keys(deployment, acting)
     with suppress(ValueError, Tampered):
-        return CaseFilter(**json.loads(keys.open(base64.urlsafe_b64decode(sealed + "=="), "filter of cases")))
+        return cast(CaseFilter, json.loads(keys.open(base64.urlsafe_b64decode(sealed + "=="), "filter of cases")))
     raise NotFound("This link to a search is incomplete, or is another organization's. Search again.")
 
 

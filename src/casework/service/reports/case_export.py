@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Unpack
 
 import sqlalchemy as sa
 
@@ -14,30 +15,18 @@ from casework.store.store import Store
 from casework.store.streams import rows_by_id, title_of
 from casework.values import JsonObject, plain
 from casework.views import case_list
-from casework.views.case_list import CaseFilter
+from casework.views.case_filter import CaseFilter
 from casework.views.exported_cases import CaseExporter
 
 
 @needs("view")
-async def export_cases(
-    deployment: Deployment,
-    acting: Acting,
-    to: Path,
-    *,
-    workflow: str = "",
-    search: str = "",
-    overdue: bool = False,
-    outcome: str = "",
-    status: str = "",
-    since: str = "",
-    until: str = "",
-) -> JsonObject:
+async def export_cases(deployment: Deployment, acting: Acting, to: Path, **wanted: Unpack[CaseFilter]) -> JsonObject:
     """A row for each case that the list of all runs' cases has with these filters, as .csv, .xlsx or .jsonl."""
-    store, wanted = deployment.store, CaseFilter(plain(workflow), search, overdue, outcome, status, since, until)
+    store, workflow = deployment.store, plain(wanted.get("workflow", ""))
     exports.require_format(to)
     names = await store.db.read(lambda connection: case_list.names(connection, store, acting.organization, wanted))
     if workflow and not names:
-        await require_workflow(deployment, acting, wanted.workflow)
+        await require_workflow(deployment, acting, workflow)
     await view_log.note_export(deployment, acting, names)
     await older_runs.catch_up(store, acting.organization)
     count = await store.db.read(lambda connection: exports.save(_cases(connection, store, names), to))
