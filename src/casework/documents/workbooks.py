@@ -66,12 +66,22 @@ def _value(cell: Any, entry: object) -> object:
     if value is None:
         # A formula whose result is empty text has a type of its own.
         return Uncomputed(str(getattr(entry, "text", entry))) if entry and cell.data_type == "n" else None
-    if type(value) is int and value >= 0 and re.fullmatch("00+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))  # the zeros that the person sees
+    if type(value) is int and value >= 0 and (code := _as_code(value, cell.number_format or "")):
+        return code
     if type(value) in (int, float) and abs(value) < 10**15 and (sign := _currency(cell.number_format or "")):
         value = currencies.Money(value)
         value.sign = sign
     return value
+
+
+def _as_code(number: int, number_format: str) -> str | None:
+    """With the zeros and dashes that the person sees, under a format such as `00000` or `000-00-0000`."""
+    places = re.sub(r'["\\]', "", number_format)
+    if not re.fullmatch("0(-?0)+", places):
+        return None
+    digits = list(str(number).zfill(places.count("0")))
+    last = [digits.pop() if place == "0" else place for place in reversed(places)]
+    return "".join([*digits, *reversed(last)])
 
 
 @lru_cache(maxsize=256)
