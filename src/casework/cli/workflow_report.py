@@ -47,7 +47,7 @@ def _show(shown: Shown) -> None:
         return
     for name, text in _lines(shown).items():
         say(f"  {name:<19}{' '.join(text.splitlines())}")
-    _table(shown["period"].capitalize(), words.rows_by_period(shown["periods"]))
+    _table(shown["period"].capitalize(), words.rows_by_period(shown))
     if shown["by"]:
         _table(shown["by"]["key"], words.rows_by_key(shown["by"]))
 

@@ -1,6 +1,6 @@
 """A report's figures as people read them, on the command line and in the console."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 NONE = "–"
@@ -11,8 +11,11 @@ def percent(share: float | None) -> str:
     """Only all is 100%, and only none is 0%."""
     if share is None:
         return NONE
-    shown = share if share in (0, 1) else min(max(share, 0.001), 0.999)
-    return f"{shown * 100:.1f}".removesuffix(".0") + "%"
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share * 100:.1f}".removesuffix(".0") + "%"
 
 
 def time_unit(seconds: float) -> tuple[int, str]:
@@ -44,8 +47,10 @@ def error_rate(sampled: Mapping[str, Any]) -> str:
     return f"{percent(sampled['error_rate'])} ({counts}; 95% interval {low} to {high})"
 
 
-def rows_by_period(periods: Iterable[Mapping[str, Any]]) -> list[tuple[str, Mapping[str, Any]]]:
-    return [(each["start"], each) for each in periods]
+def rows_by_period(report: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
+    """Each period's figures under its first day or, of a month, under the month."""
+    is_month = report["period"] == "month"
+    return [(each["start"].removesuffix("-01") if is_month else each["start"], each) for each in report["periods"]]
 
 
 def rows_by_key(by: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:

@@ -1,7 +1,8 @@
 """A workflow's figures, with charts."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from functools import partial
 from typing import Literal
 
 from fastapi import APIRouter
@@ -10,6 +11,7 @@ from starlette.responses import Response
 from casework.console.charts import COLOURS, PeriodChart, Plotter, Series
 from casework.console.responses import url
 from casework.console.session import Visit
+from casework.errors import UsageError
 from casework.service.cases import search
 from casework.service.reports import workflow_report
 from casework.views import report_words as words
@@ -36,20 +38,35 @@ async def show(
         return visit.show("reports/report.html", report=None)
     keys = await visit.call(workflow_report.key_names, workflow)
     by = by if by in keys else ""
-    chosen = {"since": since, "until": until, "period": period, "by": by}
-    report = await visit.call(workflow_report.report, workflow, since=since, until=until, period=period or None, by=by)
+    chosen = {"workflow": workflow, "since": since, "until": until, "period": period, "by": by}
+    form = {"chosen": chosen, "workflows": sorted({*workflows, workflow}), "keys": keys}
+    try:
+        report = await visit.call(
+            workflow_report.report, workflow, since=since, until=until, period=period or None, by=by
+        )
+    except UsageError as error:
+        problem = str(error).replace("`since`", "“From”").replace("`until`", "“To”")
+        return visit.show("reports/report.html", 400, report=None, problem=problem, **form)
+    chosen |= _days(report)
     plotter = Plotter([_label(each["start"], report["period"]) for each in report["periods"]])
+    every = CaseFilter(workflow=workflow, since=since, until=until)
+    counts_runs = await visit.call(workflow_report.counts_runs, workflow)
     return visit.show(
         "reports/report.html",
         report=report,
-        chosen=chosen,
-        workflows=sorted({*workflows, workflow}),
-        keys=keys,
         plotter=plotter,
         charts=_charts(report, plotter) if report["cases"] else {},
-        links=await _links(visit, report, CaseFilter(workflow=workflow, since=since, until=until)),
+        links={} if counts_runs else await _links(visit, report, every),
+        sealed=await visit.call(search.seal_filter, every),
         words=words,
+        **form,
     )
+
+
+def _days(report: WorkflowReport) -> dict[str, str]:
+    """The first and the last day that were asked for, as the form's fields hold them."""
+    last = datetime.fromisoformat(report["until"]) - timedelta(seconds=1) if report["until"] else None
+    return {"since": (report["since"] or "")[:10], "until": str(last.date()) if last else ""}
 
 
 def _label(start: str, period: str) -> str:
@@ -81,11 +98,16 @@ def _charts(report: WorkflowReport, plotter: Plotter) -> dict[str, PeriodChart]:
         "volume": plotter.counts(volume),
         "outcomes": plotter.counts(_outcomes(list(report["outcomes"]), periods)),
         "straight": plotter.lines(straight, words.percent, most=1),
-        "turnaround": plotter.lines(turnaround, lambda seconds: f"{round(seconds / size, 3):,g} {unit}", unit=size),
+        "turnaround": plotter.lines(turnaround, partial(_in_unit, size, unit), unit=size),
         "overdue": plotter.counts(overdue),
         "errors": plotter.lines(errors, words.percent, most=1, ranges=intervals),
         "cost": plotter.lines({"cost a case": [each["usd_per_case"] for each in periods]}, words.dollars),
     }
+
+
+def _in_unit(size: int, unit: str, seconds: float) -> str:
+    said = f"{round(seconds / size, 3):,g} {unit}"
+    return "1 day" if said == "1 days" else said
 
 
 def _outcomes(names: list[str], periods: Sequence[PeriodMeasures]) -> Series:

@@ -91,6 +91,16 @@ async def latest_workflow(deployment: Deployment, acting: Acting) -> str | None:
     return title.removeprefix("workflow:") if title else None
 
 
+@needs("view")
+async def counts_runs(deployment: Deployment, acting: Acting, workflow: str) -> bool:
+    """Whether the workflow's latest case is a whole run, as it is when there is no `for_each`."""
+    query = sa.select(streams.c.kind).filter_by(
+        counted_in=f"workflow:{plain(workflow)}", organization=acting.organization, part=0
+    )
+    query = query.order_by(streams.c.received_at.desc()).limit(1)
+    return await deployment.store.db.read(lambda connection: connection.scalar(query)) == "run"
+
+
 def _keys_set(release: Release, workflow: str) -> Iterator[str]:
     for _, step in walk(release.workflows[workflow].steps) if workflow in release.workflows else ():
         if isinstance(step, SetStep):
