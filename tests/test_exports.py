@@ -133,6 +133,22 @@ def test_a_row_has_what_a_team_needs_to_join_it_to_its_own_sheet(desk, project, 
     ]
 
 
+def test_a_workbooks_codes_keep_the_zeros_and_dashes_that_it_shows(desk, project, export):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "zip", "plan", "long", "files"])
+    book.active.append([7, 5010001, 1234, 123456, "scan.txt"])
+    for cell, shown in zip(book.active[2], ["000", r"00000\-0000", '000"-"00-0', "00-00"], strict=False):
+        cell.number_format = shown
+    book.save(project.folder / "sheet.xlsx")
+    project.write("scan.txt", "A scan.")
+    desk.steps({"id": "name", "set": {"title": "A"}})
+    project("run", "batch", "--input", "sheet.xlsx")
+
+    [row] = export("runs", "export", "last")
+
+    assert [row[name] for name in ("id", "zip", "plan", "long")] == ["007", "00501-0001", "001-23-4", "1234-56"]
+
+
 def test_a_lists_support_is_one_cell_that_names_each_row():
     row = case(0, {"payer": {"name": "Acme"}, "lines": [{"amount": 1}, {"amount": 2}]})
     row["steps"]["s"]["support"] = {"payer.name": "found", "lines.0.amount": "found", "lines.1.amount": "corrected"}
@@ -161,6 +177,58 @@ def test_the_cases_of_all_runs_are_exported_as_they_are_listed(either_database, 
     assert [row["id"] for row in export("cases", "export", "--search", "m-2", "--since", "1d")] == ["b"]
     assert export("cases", "export", "--until", "1d") == []
     assert "Did you mean 'batch'" in project("cases", "export", "--workflow", "bacth", "--to", "out.csv")["error"]
+
+
+def test_a_workflow_that_calls_another_has_its_cases_listed_and_exported(either_database, desk, project, export):
+    requests = Requests(desk)
+    requests.send(direct={})
+    requests.facts["37"] = FACTS
+    project.workflow("outer", {"id": "call", "workflow": "batch"})
+    project("run", "outer", "--input", "packets")
+
+    assert project("report", "outer")["cases"] == 1
+    assert requests.ids("--workflow", "outer") == ["37"]
+    assert requests.ids("--workflow", "batch") == ["37", "direct"]
+    assert [row["id"] for row in export("cases", "export", "--workflow", "outer")] == ["37"]
+
+
+def test_a_workflow_without_for_each_has_a_row_for_each_run(either_database, desk, project, export):
+    Requests(desk).facts["it"] = FACTS
+    project.settings({"default": {"price": {"input": 100, "output": 100}}})
+    project.workflow("single", INTAKE | {"task": "Read it."}, NURSE)
+    run = project("run", "single")["id"]
+    project("run", "single", "--dry-run")
+    project("--as", "ana", "inbox", "complete", project("inbox", "list").json[0]["id"], "--set", 'name="Bo"')
+
+    [row] = export("cases", "export", "--workflow", "single")
+
+    assert [row[name] for name in ("id", "status", "intake.name", "reviewer")] == [run, "completed", "Bo", "ana"]
+    assert float(row["usd"]) == project("report", "single")["usd"] > 0
+    assert row["decided"] >= row["received"]
+    assert [each | {"run": run, "workflow": "single"} for each in export("runs", "export", run)] == [row]
+    assert export("cases", "export", "--workflow", "single", "--status", "paused") == []
+    assert export("cases", "export") == []
+
+
+def test_the_rows_of_one_id_say_which_step_each_is_of(desk, project, export):
+    requests = Requests(desk)
+    requests.send(alone={})
+    desk.steps(INTAKE, after=[{"id": "filing", "for_each": "input", "steps": [{"id": "name", "set": {"title": "A"}}]}])
+    requests.send(a={})
+
+    rows = export("cases", "export")
+
+    assert sorted((row["id"], row["for_each"]) for row in rows) == [("a", "filing"), ("a", "packets"), ("alone", "")]
+
+
+def test_a_manifests_column_is_one_however_each_run_spelt_it():
+    rows = [case(0, {}) | {"manifest": {"Member ID": "0042"}}, case(1, {}) | {"manifest": {"MEMBER_ID": "0043"}}]
+    exports.write(rows, ".csv", file := io.BytesIO())
+
+    assert [list(row.items())[-2:] for row in read_csv(file.getvalue())] == [
+        [("decision", ""), ("Member ID", "0042")],
+        [("decision", ""), ("Member ID", "0043")],
+    ]
 
 
 def test_a_case_that_waits_its_turn_is_exported_as_queued(batch, project, export):

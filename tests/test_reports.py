@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from casework.testing import handoff
+from casework.views import report_words
 from support.desk import ALLOW, ASK_FIRST
 from support.filed import DAY, FACTS, FILE, HOUR, INTAKE, NURSE, SIGN, Requests
 from support.stored import every_table, sql
@@ -196,9 +197,48 @@ def test_cases_count_in_the_period_of_their_receipt(requests, project, report, c
     assert counts("--since", "2041-01-30", "--until", "2041-01-30") == {"2041-01-30": 2}
     assert counts("--since", "2041-01-31") == counts("--since", "2d") == {"2041-02-04": 1}
     assert counts("--since", "2041-01-30T19:00:00-05:00") == {"2041-02-04": 1}
-    for wrong in "03/04/2041", "2041-02-30", "3w", "yesterday", "0001-01-01":
-        assert "Write a day" in project.text("report", "batch", "--since", wrong).err
     assert project("report", "batch", "--since", "2041-02-01", "--until", "2041-01-01").code == 2
+
+
+def test_a_span_is_read_as_people_type_it_or_is_refused(requests, project, clock):
+    clock.advance(datetime(2041, 3, 31, 12, tzinfo=UTC).timestamp() - time.time())
+
+    def span(since, until=""):
+        shown = project("report", "batch", "--since", since, "--until", until).json
+        return shown.get("error") or (shown["since"][:10], shown["until"] and shown["until"][:10])
+
+    for day in "2041-03-25", "2041/3/25", "25.03.2041", "3/25/2041", "March 25, 2041", "2041-W13-1":
+        assert span(day, day) == ("2041-03-25", "2041-03-26")
+    assert span("2040", "2041-02") == ("2040-01-01", "2041-03-01")
+    assert span("2041-W13", "2041-W13") == ("2041-03-25", "2041-04-01")
+    assert span("yesterday", "Today") == ("2041-03-30", "2041-04-01")
+    assert span("2w", "3 days ago") == ("2041-03-17", "2041-03-28")
+    assert span("1y", "1 month") == ("2040-03-31", "2041-02-28")
+    assert span("30m") == span("90s") == ("2041-03-31", None)
+    assert "could be 2041-03-04 or 2041-04-03" in span("03/04/2041")
+    assert "could be months or minutes" in span("3M")
+    for wrong in (
+        "2041-02-30",
+        "2041-13",
+        "March 25",
+        "3/25/2041 17:00",
+        "7",
+        "5ms",
+        "0001-01-01",
+        "999999999y",
+        "1.5mo",
+    ):
+        assert "Write a day" in span(wrong)
+
+
+def test_a_workflow_that_was_never_run_has_an_empty_report(desk, project):
+    assert figures(project("report", "batch").json, "cases", "periods", "straight_through") == (0, [], None)
+    assert "Did you mean 'batch'" in project("report", "bacth")["error"]
+
+
+def test_only_none_and_all_are_shown_as_round_shares():
+    shares = 0, 0.0001, 0.001, 0.5, 0.9999, 1
+    assert list(map(report_words.percent, shares)) == ["0%", "<0.1%", "0.1%", "50%", ">99.9%", "100%"]
 
 
 def test_a_keys_rarer_values_are_counted_together(requests, project, report):

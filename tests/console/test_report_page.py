@@ -4,7 +4,7 @@ import pytest
 
 import casework
 from support.console import MARKUP, Visitor, assert_accessible
-from support.filed import FACTS, FILE, INTAKE, NURSE, Requests
+from support.filed import FACTS, FILE, INTAKE, NURSE, SIGN, Requests
 from support.served import Served, settled, start
 
 pytestmark = pytest.mark.slow
@@ -44,6 +44,14 @@ def test_the_command_and_the_client_give_one_report_and_another_organization_has
     assert "viewed the report of batch" in Visitor(server, "admin").read("/console/audit")
 
 
+def test_the_client_exports_cases(server, tmp_path):
+    with casework.Client(server.url, server.key("viewer")) as client:
+        assert client.export_cases(tmp_path / "late.csv", workflow="batch", overdue=True) == 1
+        assert client.export_run(client.cases()[0]["run"], tmp_path / "all.jsonl") == 4
+    assert (tmp_path / "late.csv").read_text().splitlines()[1].startswith("pa_4,paused")
+    assert len((tmp_path / "all.jsonl").read_text().splitlines()) == 4
+
+
 def test_a_manager_reads_the_figures_and_exports_the_cases_behind_one(server, browser):
     page = browser.open(server, "viewer")
     page.get_by_role("link", name="Reports").click()
@@ -55,6 +63,18 @@ def test_a_manager_reads_the_figures_and_exports_the_cases_behind_one(server, br
     page.get_by_role("button", name="Show", exact=True).click()
     page.get_by_role("heading", name="By member").wait_for()
     assert_accessible(page)
+
+    page.get_by_label("From").fill("2026-03-02")
+    page.get_by_label("To", exact=True).fill("2026-03-01")
+    page.get_by_role("button", name="Show", exact=True).click()
+    page.get_by_text("“From” must come before “To”.").wait_for()
+    page.get_by_label("To", exact=True).fill("")
+    page.get_by_role("button", name="Show", exact=True).click()
+    page.get_by_role("heading", name="By member").wait_for()
+    page.get_by_role("button", name="Export").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="JSON Lines").click()
+    assert len(download.value.path().read_text().splitlines()) == 4
 
     for link, cases in ("1 overdue case", ["pa_4"]), ("Ann Lee", ["pa_1"]), ("Blue Cross", ["pa_3"]):
         page.goto("/console/reports?by=member")
@@ -68,3 +88,13 @@ def test_a_manager_reads_the_figures_and_exports_the_cases_behind_one(server, br
         page.get_by_role("link", name="CSV").click()
     assert [line[:4] for line in download.value.path().read_text().splitlines()[1:]] == ["pa_3"]
     assert "exported a list of cases" in Visitor(server, "admin").read("/console/audit")
+
+
+def test_the_page_of_a_workflow_without_for_each_leads_to_its_runs(desk, project):
+    project.workflow("single", SIGN)
+    with Served(project) as server:
+        with casework.Client(server.url, server.key("admin")) as client:
+            run = client.run("single")["id"]
+        viewer = Visitor(server, "viewer")
+        assert "See its runs" in viewer.read("/console/reports?workflow=single")
+        assert run in viewer.read("/console/runs?workflow=single")

@@ -122,6 +122,14 @@ class Client:
         """The cases of all real runs, the latest first. `search` has words of a case's id, title or keys."""
         return self._server.pages("/cases", plain(dict(wanted)), limit)
 
+    def export_cases(self, to: File, **wanted: Unpack[CaseFilter]) -> int:
+        """Write a row for each case that `cases` finds to a .csv, .xlsx or .jsonl file. Gives their number."""
+        return int(self._server.download("GET", "/cases/export", plain(dict(wanted)), {}, Path(to))["cases"])
+
+    def export_run(self, run: str, to: File) -> int:
+        """The same for the cases of one run."""
+        return int(self._server.download("GET", f"/runs/{segment(run)}/export", {}, {}, Path(to))["cases"])
+
     def report(
         self,
         workflow: str,

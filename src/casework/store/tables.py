@@ -103,7 +103,7 @@ streams = sa.Table(
     sa.Index("streams_by_name", "name"),
     sa.Index("streams_by_conversation", "conversation"),
     sa.Index("streams_by_wake_at", "wake_at"),
-    sa.Index("streams_by_receipt", "organization", "kind", "received_at", "id", "title"),
+    sa.Index("streams_by_receipt", "organization", "kind", "received_at", "id", "title", "counted_in"),
     sa.Index(
         "streams_by_outcome",
         "outcome",

@@ -79,13 +79,18 @@ def names(
     wanted: CaseFilter,
     limit: int | None = None,
     offset: int = 0,
+    *,
+    whole_runs: bool = False,
 ) -> list[str]:
-    """The streams that were received last come first or, of overdue ones alone, those that were due first."""
+    """The streams that were received last come first or, of overdue ones alone, those that were due first.
+
+    With `whole_runs`, each run of a workflow that has no `for_each` is a case too, as it is in a report.
+    """
     keys, search, overdue = store.keys(connection, organization), wanted.get("search", ""), wanted.get("overdue")
     if len(search) > MAX_SEARCH:
         raise UsageError(f"A search has at most {MAX_SEARCH} characters.")
     match = terms.having(connection, terms.of_search(keys, search)) if search.strip() else None
-    query = sa.select(streams.c.id).where(*_conditions(connection, keys, organization, wanted, match))
+    query = sa.select(streams.c.id).where(*_conditions(connection, keys, organization, wanted, match, whole_runs))
     if match and match.is_narrow and not overdue:  # `PA-100` comes before `PA-1009`
         is_whole = terms.has_any(terms.of_search(keys, search, whole=True))
         query = query.order_by(sa.case((is_whole, 0), else_=1))
@@ -125,7 +130,12 @@ def recent_outcomes(connection: sa.Connection, store: Store, organization: str) 
 
 
 def _conditions(
-    connection: sa.Connection, keys: OrganizationKeys, organization: str, wanted: CaseFilter, match: terms.Match | None
+    connection: sa.Connection,
+    keys: OrganizationKeys,
+    organization: str,
+    wanted: CaseFilter,
+    match: terms.Match | None,
+    whole_runs: bool = False,
 ) -> list[sa.ColumnElement[bool]]:
     status, outcome, overdue = wanted.get("status"), wanted.get("outcome"), wanted.get("overdue")
     if status and status not in get_args(Status):
@@ -136,6 +146,8 @@ def _conditions(
     # SQLite keeps no statistics, and goes through all cases in order if it can.
     if match and match.is_narrow:
         found.append(unindexed(connection, streams.c.organization) == organization)
+    elif whole_runs:
+        found += streams.c.organization == organization, (streams.c.kind == "case") | (streams.c.part == 0)
     elif overdue or outcome or (status and status != "completed"):
         found += streams.c.organization == organization, unindexed(connection, streams.c.kind) == "case"
     else:
@@ -148,7 +160,8 @@ def _conditions(
     if end is not None:
         found.append(streams.c.received_at < end)
     if workflow := wanted.get("workflow"):
-        found.append(streams.c.title == f"workflow:{plain(workflow)}")
+        title = f"workflow:{plain(workflow)}"
+        found.append((streams.c.title == title) | (streams.c.counted_in == title))  # its own, or the one that was run
     if outcome:
         found += (
             streams.c.outcome == keys.seal_searchable(outcome),

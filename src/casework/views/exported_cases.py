@@ -14,7 +14,7 @@ from casework.store.streams import ACTIVE, first_entry_if_intact, halted
 from casework.store.tables import reviews
 from casework.values import JsonObject, timestamp
 from casework.views import summaries
-from casework.views.cost import NO_COST, costs
+from casework.views.cost import NO_COST, costs, total
 from casework.views.status import WITH_OUTCOME
 
 _UNREVIEWED = {"reviewer": None, "decision": None}
@@ -38,7 +38,7 @@ class CaseExporter:
             if (row.status, case["status"]) == ("queued", "running"):
                 case["status"] = "queued"
             case["steps"] = summaries.without_unreviewed(case["steps"], case["status"])
-            case |= spent.get(row.id, NO_COST)
+            case |= spent.get(row.id, NO_COST) if row.fanout else total(list(costs(connection, row.id).values()))
             if not row.filing:
                 case |= filings.filing_of(connection, self._store, row).as_json()
             is_decided = row.status in WITH_OUTCOME and row.decided_at

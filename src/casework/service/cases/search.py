@@ -47,7 +47,10 @@ async def find_cases(
 
 @needs("view")
 async def require_workflow(deployment: Deployment, acting: Acting, workflow: str) -> None:
-    if workflow not in (known := await known_workflows(deployment, acting)):
+    known = await known_workflows(deployment, acting)
+    if acting.operator:  # whose folder is published only by its next run
+        known = sorted({*known, *(file.stem for file in deployment.folder.glob("workflows/*.yaml"))})
+    if workflow not in known:
         raise NotFound(f"There is {unknown('workflow', workflow[:100], known)}")
 
 

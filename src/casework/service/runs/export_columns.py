@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
+from casework.documents.manifest_table import key
 from casework.values import Json, JsonObject, dumps
 from casework.views.summaries import UNREVIEWED
 
@@ -26,13 +28,14 @@ class ExportColumns:
         self._optional: dict[str, None] = {}
         self._places: dict[str, None] = {}
         self._keys: dict[str, None] = {}
-        self._manifest: dict[str, None] = {}
+        self._manifest: dict[str, str] = {}  # each column's first spelling
 
     def note(self, case: JsonObject) -> JsonObject:
         self._optional |= dict.fromkeys(name for name in ("for_each", "waiting") if case.get(name))
         self._places |= dict.fromkeys(name for name in _PLACES if name in case)
         self._keys |= dict.fromkeys(case.get("keys", ()))
-        self._manifest |= dict.fromkeys(case.get("manifest", ()))
+        for heading in case.get("manifest", ()):
+            self._manifest.setdefault(_column(heading), heading)
         for name, step in case["steps"].items():
             self._by_step[name] |= dict.fromkeys(self._findings(name, step))
             self._supported[name] |= dict.fromkeys(self._support(name, step))
@@ -50,13 +53,13 @@ class ExportColumns:
         found |= {("key", name): f"{name} (key)" for name in self._keys}
         found |= {("support", name): f"{name} (support)" for names in self._supported.values() for name in names}
         taken = {heading.casefold() for heading in found.values()}
-        typed = {name.casefold() for name in self._manifest}
-        for name in self._manifest:
+        typed = {name.casefold() for name in self._manifest.values()}
+        for column, name in self._manifest.items():
             heading = name
             while heading.casefold() in taken or (heading != name and heading.casefold() in typed):
                 heading += " (manifest)"
             taken.add(heading.casefold())
-            found["manifest", name] = heading
+            found["manifest", column] = heading
         return found
 
     def cells(self, case: JsonObject) -> dict[str, JsonObject]:
@@ -66,7 +69,7 @@ class ExportColumns:
         for name, step in case["steps"].items():
             findings |= self._findings(name, step)
             support |= self._support(name, step)
-        manifest = {name: _cell(value) for name, value in case.get("manifest", {}).items()}
+        manifest = {_column(name): _cell(value) for name, value in case.get("manifest", {}).items()}
         return {"case": case | findings, "key": case.get("keys", {}), "support": support, "manifest": manifest}
 
     def _findings(self, name: str, step: JsonObject) -> JsonObject:
@@ -94,6 +97,12 @@ class ExportColumns:
                 inner, column = inner.get(part), f"{column}.{part}"
             verdicts[column].append(f"{'.'.join(rest)}: {support}" if rest else support)
         return {column: "; ".join(each) for column, each in verdicts.items()}
+
+
+@lru_cache(maxsize=1024)
+def _column(heading: str) -> str:
+    """`Member ID` in one run's manifest and `MEMBER_ID` in the next are one column, as they are to a workflow."""
+    return key(heading) or heading
 
 
 def _flat(prefix: str, fields: JsonObject) -> Iterator[tuple[str, Json]]:

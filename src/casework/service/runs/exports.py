@@ -80,6 +80,8 @@ def write(cases: Iterable[JsonObject], suffix: str, file: BinaryIO) -> int:
 
 def _cases(connection: sa.Connection, store: Store, run: Row) -> Iterator[JsonObject]:
     exporter = CaseExporter(connection, store)
+    if run.part is not None:  # its workflow has no `for_each`
+        yield from exporter.cases([run])
     own = sa.select(streams.c.fanout, fanouts.c.step).join(fanouts, fanouts.c.id == streams.c.fanout)
     own = own.where(cases_of(run.id)).group_by(streams.c.fanout, fanouts.c.step)
     batches = connection.execute(own.order_by(sa.func.min(streams.c.created_at))).all()
