@@ -221,6 +221,20 @@ def test_the_rows_of_one_id_say_which_step_each_is_of(desk, project, export):
     assert sorted((row["id"], row["for_each"]) for row in rows) == [("a", "filing"), ("a", "packets"), ("alone", "")]
 
 
+def test_a_row_whose_result_no_longer_stands_says_so(desk, project, export):
+    requests = Requests(desk)
+    late = "steps.packets.output.filter(c, c.steps.intake.output.late).map(c, c.id)"
+    desk.steps(INTAKE, after=[{"id": "chase", "for_each": late, "steps": [{"id": "name", "set": {"title": "A"}}]}])
+    run = requests.send(a={"late": True}, b={"late": True})["id"]
+    requests.facts["a"] = FACTS
+    project.write("more.txt", "It came in time.")
+    project("cases", "add", run, "a", "more.txt")
+
+    rows = export("runs", "export", run)
+
+    assert [(row["id"], row["for_each"]) for row in rows if row["out_of_date"]] == [("a", "chase")]
+
+
 def test_a_manifests_column_is_one_however_each_run_spelt_it():
     rows = [case(0, {}) | {"manifest": {"Member ID": "0042"}}, case(1, {}) | {"manifest": {"MEMBER_ID": "0043"}}]
     exports.write(rows, ".csv", file := io.BytesIO())

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from casework.testing import handoff
+from casework.testing import call, handoff
 from casework.views import report_words
 from support.desk import ALLOW, ASK_FIRST
 from support.filed import DAY, FACTS, FILE, HOUR, INTAKE, NURSE, SIGN, Requests
@@ -180,6 +180,19 @@ def test_each_run_of_a_workflow_without_for_each_is_a_case(desk, project, report
     shown = report(workflow="single")
 
     assert figures(shown, "cases", "open", "outcomes", "straight_through") == (2, 1, {"completed": 1}, 0)
+
+
+def test_a_decision_in_a_child_runs_case_counts_for_the_case_around_it(desk, project, report):
+    project.write("tools/helper.yaml", {"type": "agent", "workflow": "signing"})
+    project.workflow("signing", {"id": "all", "for_each": "['page']", "steps": [SIGN]})
+    project.workflow("single", {"id": "work", "agent": "clerk", "task": "Work."})
+    project.agent("clerk", tools=["helper.run"])
+    project.policy(ALLOW | {"target": "tool:helper.run"})
+    desk.model.on("You are clerk", call("helper.run", task="Sign."), "Asked.", "Signed.")
+    project("run", "single")
+    project("approvals", "approve", desk.pending[0]["id"])
+
+    assert figures(report(workflow="single"), "decided", "straight_through") == (1, 0)
 
 
 def test_cases_count_in_the_period_of_their_receipt(requests, project, report, clock):

@@ -61,14 +61,17 @@ def place(connection: sa.Connection, rows: list[dict[str, Any]], *, opens_cases:
 
 
 def touch(connection: sa.Connection, stream: str) -> Row | None:
-    """Note that a person has decided something in a stream. Gives the part of a case that it is, or is inside."""
-    row = stream_row(connection, stream)
-    while row.part is None and row.parent:
-        row = stream_row(connection, row.parent)
-    if row.part is None:
-        return None
-    connection.execute(streams.update().filter_by(id=row.id, touched=0).values(touched=1))
-    return row
+    """Note that a person has decided something in a stream. Gives the nearest part of a case that it is, or is inside.
+
+    There can be a further one: a run that is one case may delegate to a workflow that has cases of its own.
+    """
+    rows = [stream_row(connection, stream)]
+    while rows[-1].parent:
+        rows.append(stream_row(connection, rows[-1].parent))
+    parts = [row for row in rows if row.part is not None]
+    for part in parts:
+        connection.execute(streams.update().filter_by(id=part.id, touched=0).values(touched=1))
+    return parts[0] if parts else None
 
 
 def note_review(connection: sa.Connection, stream: Stream, fields: Collection[str], *, sampled: bool) -> None:

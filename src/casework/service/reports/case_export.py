@@ -56,4 +56,5 @@ def _step_among_several(connection: sa.Connection, fanout: str) -> str | None:
     """A fan-out's step, if its run has another. An id can then have a row for each."""
     other = fanouts.alias()
     has_another = sa.exists().where(other.c.root == fanouts.c.root, other.c.id != fanout)
-    return connection.scalar(sa.select(fanouts.c.step).where(fanouts.c.id == fanout, has_another))
+    step: str | None = connection.scalar(sa.select(fanouts.c.step).where(fanouts.c.id == fanout, has_another))
+    return step

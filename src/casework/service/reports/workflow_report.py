@@ -98,7 +98,8 @@ async def counts_runs(deployment: Deployment, acting: Acting, workflow: str) -> 
         counted_in=f"workflow:{plain(workflow)}", organization=acting.organization, part=0
     )
     query = query.order_by(streams.c.received_at.desc()).limit(1)
-    return await deployment.store.db.read(lambda connection: connection.scalar(query)) == "run"
+    kind: str | None = await deployment.store.db.read(lambda connection: connection.scalar(query))
+    return kind == "run"
 
 
 def _keys_set(release: Release, workflow: str) -> Iterator[str]:

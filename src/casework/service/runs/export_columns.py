@@ -12,7 +12,7 @@ MAX_STEP_COLUMNS = 100
 """An output with more names than this is keyed by data, and goes whole into one column."""
 
 _PARTICULARS = "received", "due", "decided", "title", "reviewer", "decision"
-_PLACES = "run", "workflow", "dry_run"
+_PLACES = "run", "workflow", "dry_run", "out_of_date"
 
 Column = tuple[str, str]
 """Where a cell comes from (the case, a key, its support or its manifest), and its name there."""
