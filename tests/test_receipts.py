@@ -314,6 +314,19 @@ def test_a_step_that_takes_the_place_of_another_asks_a_person(desk):
     assert len(desk.sent) == 1
 
 
+def test_a_step_that_always_runs_asks_a_person_if_it_may_make_up_for_one_that_now_does_not(desk):
+    deposit = step("deposit", "pay", when="size(steps.files.output) == 1", args={"document": "pay", "amount": 100})
+    rest = {"document": "pay", "amount": "${steps.deposit.status == 'completed' ? 800 : 900}"}
+    wait = {"id": "delivery", "wait": "3d", "when": deposit["when"]}
+    desk.steps({"id": "files", "tool": "files.list"}, deposit, wait, step("rest", "pay", args=rest))
+    desk.run()
+
+    revise(desk)
+
+    assert amounts(desk) == [100]
+    assert (desk.pending[0]["args"]["amount"], earlier(desk.pending[0])) == (900, [("ok", 100)])
+
+
 def test_an_approval_shows_what_was_sent_and_what_was_rejected_before(desk, project):
     project.policy(ASK_FIRST)
     desk.model.on("clerk", pay(900), "Done.")
