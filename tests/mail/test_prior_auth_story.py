@@ -36,8 +36,10 @@ def payer(room, project):
     project.write("casework.yaml", settings)
     project.write("better.py", BETTER)
     sending = project.folder / "tools/mail.yaml"
+    comment = (project.folder / "tools/questions.yaml").read_text().splitlines()
+    advised = yaml.safe_load("\n".join(line.removeprefix("#   ") for line in comment if line.startswith("#   ")))
     for name in "questions", "letters":
-        project.write(f"tools/{name}.yaml", sending.read_text())
+        project.write(f"tools/{name}.yaml", yaml.safe_load(sending.read_text()) | {"bind": advised["bind"]})
     for path in sending, project.folder / "workflows/requests.yaml", project.folder / "automations/requests.yaml":
         path.unlink()
     room.automation(workflow=WORKFLOW)
@@ -98,7 +100,7 @@ def test_a_request_goes_from_its_mail_to_a_letter_and_its_correction_scores_the_
         case = payer.ended(urgent, revision=2)
         assert (case["outcome"], hours_allowed(case)) == ("approved", 72)
         letter = sent("Approved").get_content()
-        assert f"for {STORY.member} is approved" in letter
+        assert f"for {STORY.member} (member {STORY.member_id}) is approved" in letter
         assert "- Met: Methotrexate was taken for at least 12 weeks" in letter
 
         report = server.cli("admin", "report", WORKFLOW).json

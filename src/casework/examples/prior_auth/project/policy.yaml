@@ -16,9 +16,9 @@ rules:
     when: >-
       !args.subject.startsWith('Approved:') &&
       !(steps.nurse.status == 'completed' && steps.nurse.output.decision == 'deny')
-  # A denial that gives no reason goes back to the nurses, who can write it in.
+  # A second letter, as after an appeal, is for a nurse to approve.
   - subject: workflow:prior-auth
     target: tool:letters.send
     effect: approval
     group: nurses
-    when: steps.letter.output.outcome == 'denied' && size(steps.letter.output.reasons) == 0
+    when: steps.gaps.output.decided_before

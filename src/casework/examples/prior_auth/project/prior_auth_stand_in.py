@@ -66,8 +66,12 @@ def handoff(summary: str, output: Fields, sources: Fields) -> list[ToolCall]:
     return [ToolCall("handoff", {"summary": summary, "output": output, "sources": given})]
 
 
+def forms_in(record: list[Page]) -> list[Page]:
+    return [page for page in record if "Drug requested" in page.text]
+
+
 def intake(record: list[Page]) -> list[ToolCall]:
-    form = [page for page in record if "Drug requested" in page.text]
+    form = forms_in(record)[:1]
     output: Fields = {}
     sources: Fields = {}
     for field, pattern in INTAKE.items():
@@ -86,7 +90,11 @@ def criteria(record: list[Page], policy: list[Page]) -> str | list[ToolCall]:
         "Earlier treatment": (r"Methotrexate[^.\d]*(\d+) weeks[^.\n]*", at_least),
         "Tuberculosis": (r"Tuberculosis.* (Negative|Positive)", lambda said, _: said == "Negative"),
     }
-    output, sources = {}, {}
+    output: Fields = {}
+    sources: Fields = {}
+    member, _ = find(INTAKE["member_id"], forms_in(record))
+    others = [page for page in record if member and find(INTAKE["member_id"], [page])[0] not in (None, member)]
+    record = [page for page in record if page not in others]
     for name, (pattern, is_met) in tests.items():
         field = name.lower().replace(" ", "_")
         rule, sources[f"{field}.rule"] = find(f"(?<={name}: )(.+)", policy)
@@ -95,4 +103,8 @@ def criteria(record: list[Page], policy: list[Page]) -> str | list[ToolCall]:
         said, sources[f"{field}.met"] = find(pattern, record)
         output[field] = {"rule": rule, "met": None if said is None else is_met(said, rule)}
     met = sum(finding["met"] is True for finding in output.values())
-    return handoff(f"{met} of {len(output)} criteria are met.", output, sources)
+    summary = f"{met} of {len(tests)} criteria are met."
+    if odd := others or forms_in(record)[1:]:
+        output["concern"] = "another patient's page" if others else "more than one request"
+        summary += f" See {odd[0].file}, page {odd[0].number}."
+    return handoff(summary, output, sources)

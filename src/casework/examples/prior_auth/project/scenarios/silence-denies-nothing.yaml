@@ -5,4 +5,4 @@ later: [{after: 73h}]
 expect:
   - "effects.map(e, e.args.subject) == ['Information needed: request 101', 'Reminder: request 101']"
   - status == 'paused' && reviews.map(r, r.group) == ['nurses']
-  - escalated.map(e, e.group) == ['supervisors']
+  - escalated.map(e, e.group) == ['senior-nurses']
