@@ -1,5 +1,6 @@
 """The queries of a report. The database adds the cases up, from one index that holds all their facts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -64,7 +65,7 @@ class CaseCounter:
     def by_day(self) -> list[Bucket]:
         """Each bucket's group is a number of days since the epoch."""
         cases = self._cases().subquery()
-        return [_bucket(*row) for row in self.connection.execute(self._sums(cases, cases.c.day))]
+        return [_bucket(row[0], row[1:]) for row in self.connection.execute(self._sums(cases, cases.c.day))]
 
     def by_value(self, key: str, most: int) -> tuple[list[Bucket], int]:
         """Buckets for the commonest values of a key, and how many values it has.
@@ -79,7 +80,7 @@ class CaseCounter:
         query = self._sums(cases, sa.case((is_shown, cases.c.value), else_="" if self._has_parts else b""))
         distinct = sa.select(sa.func.count()).select_from(values).scalar_subquery()
         rows = self.connection.execute(query.add_columns(distinct)).all()
-        buckets = [_bucket(_sealed(row[0]), *row[1:-1]) for row in rows]
+        buckets = [_bucket(_sealed(row[0]), row[1:-1]) for row in rows]
         return buckets, rows[0][-1] if rows else 0
 
     def key_names(self, latest: int) -> list[bytes]:
@@ -107,7 +108,7 @@ class CaseCounter:
         """Whether the workflow has ever had a case."""
         return self.connection.execute(sa.select(sa.exists().where(*self._of(streams)))).scalar_one()
 
-    def _sums(self, cases: sa.FromClause, group: Expression) -> sa.Select[Any]:
+    def _sums(self, cases: sa.FromClause, group: Expression) -> "sa.Select[*tuple[Any, ...]]":
         """A row for each bucket."""
         is_decided, case = cases.c.fate == Fate.DECIDED.value, cases.c
         turnaround = sa.cast(sa.cast((case.decided_at - case.received_at) * 1000, sa.BigInteger), sa.Text)
@@ -189,8 +190,8 @@ class CaseCounter:
         return sa.func.substr(sa.func.max(sa.case((sealed.is_not(None), numbered))), 8, type_=sa.Text)
 
 
-def _bucket(group: Any, fate: int, outcome: bytes | str | None, *sums: Any) -> Bucket:
-    *numbers, times = sums
+def _bucket(group: Any, sums: Sequence[Any]) -> Bucket:
+    fate, outcome, *numbers, times = sums
     counts = [int(number or 0) for number in numbers]
     return Bucket._make([group, fate, _sealed(outcome), *counts, list(map(int, (times or "").split()))])
 
