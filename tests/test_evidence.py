@@ -71,6 +71,21 @@ def test_a_failed_source_is_handed_back_with_its_reason_and_can_be_mended(projec
     assert run["steps"]["read"]["output"] == {"total": 1234.5}
 
 
+@pytest.mark.parametrize("has_read_it", [True, False])
+def test_a_quotation_from_another_page_is_placed_if_the_agent_has_read_that_page(project, has_read_it):
+    project.agent("reader", tools=["files.read"], output=shape(total=NUMBER), cite="all")
+    misplaced = handoff(output={"total": 1234.5}, sources={"total": on_page("Total 1,234.50", "input/note.txt")})
+    path = "input/bill.txt" if has_read_it else "input/note.txt"
+    project.model.on("You are reader", call("files.read", path=path), misplaced)
+
+    files = project.write("bill.txt", BILL), project.write("note.txt", "Please pay.")
+    project("ask", "reader", "Read it.", "--file", files[0], "--file", files[1])
+
+    said = project.model.requests[2].messages[-1].text
+    assert "is not on page 1 of input/note.txt" in said
+    assert ("but on page 1 of input/bill.txt" in said) == has_read_it
+
+
 def test_a_source_that_fails_twice_blocks_the_step_and_shows_no_value(project):
     step = read(project, total(234.5, "Total 1,234.50"))["steps"]["read"]
 

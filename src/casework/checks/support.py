@@ -16,6 +16,9 @@ from casework.tools.workspace import Workspace, is_input
 from casework.values import Json, JsonObject
 
 _UNREADABLE = "it is empty, and not all of the input could be read"
+_NOT_THERE = "the quotation is not on"
+_MOST_SOUGHT = 20
+"""How many misplaced quotations are looked for on other pages."""
 _BEST_FIRST: tuple[Support, ...] = ("found", "quoted", "doubtful", "none")
 
 
@@ -35,6 +38,9 @@ async def of_fields(
             source = next((given[holder] for holder in _holders(path) if holder in given), None)
             is_judgement = isinstance(value, bool) or output_fields.is_choice(schema, path, value)
             cited[path] = await _field(value, source, sources, is_judgement=is_judgement)
+    misplaced = [path for path, field in cited.items() if field.reason.startswith(_NOT_THERE)]
+    for path in misplaced[:_MOST_SOUGHT]:
+        cited[path] = await _with_its_page(cited[path], sources)
     return cited
 
 
@@ -70,7 +76,7 @@ async def _on_page(value: Json, source: Citation, sources: Sources, *, is_judgem
     text = sources.text_of(page)
     quotations = list(text.quotations(source.quote))
     if not quotations:
-        return CitedField(support="none", reason=f"the quotation is not on page {source.page} of {source.file}")
+        return CitedField(support="none", reason=f"{_NOT_THERE} page {source.page} of {source.file}")
     if is_judgement:
         field = _best(text, quotations, "quoted")
     elif places := [at for at in text.values(value) if any(a <= at[0] and at[1] <= b for a, b in quotations)]:
@@ -84,6 +90,17 @@ async def _on_page(value: Json, source: Citation, sources: Sources, *, is_judgem
         marked = source.model_copy(update={"quote": flaws.excerpt(page.text, *quotation)})
         field = field.model_copy(update={"source": marked})
     return field.model_copy(update={"boxes": sources.boxes(page, start, end)})
+
+
+async def _with_its_page(field: CitedField, sources: Sources) -> CitedField:
+    """Models often name the wrong page. The reason gives the right one, if the step has read it."""
+    workspace, quote = sources.workspace, field.source and field.source.quote
+    read = await _read_so_far(workspace)
+    for path in sorted({path for path, _ in read if is_input(path)} & workspace.journal.state.files.keys()):
+        for page in await workspace.pages(path):
+            if (path, page.number) in read and any(sources.text_of(page).quotations(quote or "")):
+                return field.model_copy(update={"reason": f"{field.reason}, but on page {page.number} of {path}"})
+    return field
 
 
 def _best(text: PageText, places: list[Span], sound: Support) -> CitedField:
