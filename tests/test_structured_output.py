@@ -229,3 +229,18 @@ def test_a_batch_finishes_on_a_server_whose_queue_is_longer_than_the_deadline(pr
 
     assert run["status"] == "completed"
     assert len(server.requests) < 2 * 35, "after the first deadline, requests should wait their turn"
+
+
+@pytest.mark.parametrize(
+    ("field", "rule"),
+    [
+        ({"type": ["string", "null"], "format": "date"}, "Write a date as YYYY-MM-DD"),
+        ({"type": "array", "items": {"type": "string", "format": "date-time"}}, "Write a date-time as YYYY-MM-DDT"),
+        ({"type": "string"}, None),
+    ],
+)
+def test_a_model_is_told_the_spelling_that_the_server_will_hold_it_to(ask, field, rule):
+    _, server = ask(in_turn(GOOD), output=OUTPUT | {"properties": OUTPUT["properties"] | {"born": field}})
+
+    rules = [line for line in server.requests[0].instructions.splitlines() if line.startswith("Write a ")]
+    assert [line.startswith(rule) for line in rules] == ([True] if rule else [])

@@ -21,7 +21,12 @@ MAX_DEPTH = 10
 
 _NULL = {"type": "null"}
 _BOUNDS = ("maxLength", "maxItems")
-_FORMATS = ("date", "time", "date-time")
+_FORMATS = {
+    "date": "Write a date as YYYY-MM-DD, with the year first, however its source has it.",
+    "time": "Write a time as HH:MM:SS, with its offset or Z.",
+    "date-time": "Write a date-time as YYYY-MM-DDTHH:MM:SS, with the year first, and its offset or Z.",
+}
+"""A server holds a reply to these. A model that is not told starts to copy 07/30/2017, and is forced to 0707-01-17."""
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 _NO_SHAPE = {"allOf", "if", "patternProperties", "prefixItems", "dependentSchemas", "dependencies", "$dynamicRef"}
 """These can permit or require what `properties` and `items` do not show."""
@@ -70,7 +75,9 @@ class Shape:
 
 def asking_for(form: ToolSpec) -> str:
     """Most servers only constrain the reply, and never show the model the schema."""
-    return f"Reply with only a JSON object, to this schema: {dumps(form.schema)}\n{form.description}".strip()
+    schema = dumps(form.schema)
+    spellings = [rule for name, rule in _FORMATS.items() if dumps({"format": name})[1:-1] in schema]
+    return "\n".join([f"Reply with only a JSON object, to this schema: {schema}", *spellings, form.description]).strip()
 
 
 def without_calls(messages: Sequence[Message], form: ToolSpec) -> list[Message]:
