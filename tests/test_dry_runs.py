@@ -57,6 +57,30 @@ def test_a_dry_run_holds_back_a_child_runs_writes(desk, project):
     assert [(write["case"], write["tool"]) for write in run["would_send"]] == [("37", "office.send")]
 
 
+@pytest.mark.parametrize(("tool", "args"), [("office.lookup", {"packet": "37"}), ("helper.run", {"task": "Look."})])
+def test_a_dry_run_refuses_a_read_or_a_child_that_needs_an_approval(desk, project, tool, args):
+    project.write("tools/helper.yaml", {"type": "agent", "agent": "clerk"})
+    project.policy(ALLOW, ASK_FIRST | {"target": f"tool:{tool}"})
+    desk.steps({"id": "look", "tool": tool, "args": args})
+
+    run = desk.run("--dry-run")
+
+    assert (desk.pending, desk.calls("lookup"), desk.model.requests) == ([], [], [])
+    assert "needs the approval of leads, and a dry run asks nobody" in run["cases"][0]["error"]
+    assert (run["unapproved"], run["would_send"]) == ([{"case": "37", "tool": tool, "groups": ["leads"]}], [])
+    assert "Refused 1 call that a real run would ask approval for" in project.text("runs", "show", "last").out
+
+
+def test_a_dry_run_does_not_wait_for_a_real_runs_unknown_effect(desk, project):
+    desk.toolset(key={"send": "${case.id}/${args.document}"})
+    desk.steps({"id": "ask", "tool": "office.send", "args": {"document": "lost"}})
+    assert desk.run().code == 3
+
+    run = desk.run("--dry-run")
+
+    assert (run.code, len(run["would_send"]), len(desk.sent)) == (0, 1, 1)
+
+
 def test_a_limit_tries_the_first_cases_and_estimates_the_whole_batch(desk, project):
     project.settings({"default": {"price": {"input": 100, "output": 100}}})
     desk.packets(*map(str, range(1, 10)))

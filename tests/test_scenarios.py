@@ -378,6 +378,14 @@ def test_a_child_run_is_saved_as_its_result_and_a_dry_run_as_what_it_would_send(
     replays(project)
 
 
+def test_a_read_that_a_dry_run_refused_is_saved_as_rejected(desk, project):
+    project.policy(ALLOW, ASK_FIRST | {"target": "tool:office.lookup"})
+    desk.model.on("clerk", LOOK, "Could not look.")
+    desk.run("--dry-run")
+    assert "reject" in saved(project)
+    replays(project)
+
+
 def test_a_run_that_cannot_be_replayed_is_refused_and_leaves_no_file(desk, project):
     desk.steps({"id": "sign", "approval": "leads"})
     desk.run()

@@ -3,8 +3,8 @@
 import pytest
 
 from casework.models.messages import BadRequest
-from casework.testing import handoff
-from support.desk import ALLOW
+from casework.testing import call, handoff
+from support.desk import ALLOW, ASK_FIRST
 from support.model_server import ModelServer, Status
 from support.processes import Office, wait_for
 from support.scored import BILL, READ, REVIEW, counts
@@ -42,6 +42,28 @@ def test_an_evaluation_scores_each_column_and_causes_no_write(either_database, s
     assert [each["id"] for each in project("evals", "list").json] == [found["id"]]
     assert 'b read.total: 5, labelled "50"' in project.text("evals", "show", found["id"]).out
     assert project("audit", "verify")["ok"]
+
+
+def test_it_waits_for_no_person_and_no_clock_and_makes_no_read_that_needs_an_approval(scored, project):
+    project.policy(ALLOW | {"target": "tool:*"}, ASK_FIRST | {"target": "tool:office.*"})
+    project.agent("clerk", tools=["office.lookup"])
+    scored.model.on("clerk", call("office.lookup", packet="37"), "Could not look.")
+    filing = {"id": "file", "set": {"keys": {"member": "m1"}, "due": "2020-01-01T00:00:00Z"}}
+    scored.gives(a=1, b=2)
+    scored.desk.steps(filing)
+    assert project("run", "batch", "--input", "input").code == 0  # two real cases for `cases.attach` to choose from
+    attach = {"id": "join", "tool": "cases.attach", "args": {"keys": {"member": "m1"}}}
+    pauses = [{"id": "nap", "wait": "3d"}, {"id": "ok", "approval": "leads"}, REVIEW, SEND, attach]
+    scored.desk.steps(filing, {"id": "look", "agent": "clerk"}, READ, *pauses, escalate="leads")
+    scored.totals(a=1, b=3)
+
+    found = scored.evaluate()
+
+    assert (found.code, found["finished"], counts(found)) == (0, True, {"read.total": (1, 2)})
+    assert project("inbox", "list").json == scored.desk.calls("lookup") == scored.desk.sent == []
+    assert project("cases", "list", "--overdue").json == []
+    assert found["unapproved"] == {"office.lookup": 2}
+    assert "2 calls of office.lookup needed an approval" in project.text("evals", "show", "last").out
 
 
 def test_an_unsupported_field_is_scored_on_its_value_if_reviewed_and_is_wrong_if_blocked(scored, project):

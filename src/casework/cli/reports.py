@@ -63,6 +63,9 @@ def run(shown: JsonObject, command: str, *, every_case: bool = False) -> None:
     if waits := shown.get("would_wait"):
         say(f"\nNo time passed. A real run would pause for {count(len(waits), 'wait')}.")
         table(["Case", "Step", "Wait"], ((w["case"], w["step"], w["wait"]) for w in waits))
+    if calls := shown.get("unapproved"):
+        say(f"\nRefused {count(len(calls), 'call')} that a real run would ask approval for.", "yellow")
+        table(["Case", "Tool", "Approvers"], ((c["case"], c["tool"], " and ".join(c["groups"])) for c in calls))
     if estimate := shown.get("estimate"):
         price = (
             "an unknown amount, as the model has no price"

@@ -91,19 +91,23 @@ class Caller:
             return await self._run(call, admitted, key)
         if call.abandoned and (acts or rejoin) and not call.child:
             return await self._refuse(call, Denied("a case has changed since it was looked up. Look it up again."))
-        doubt = None
+        doubt, options = None, journal.state.opened.options
         # What a real case sent under the same key may hold a reviewer's values, which an evaluation must not see.
-        if once and not call.intent and not (acts and journal.state.opened.options.evaluation):
-            gated = isinstance(admitted.ruling, NeedsApproval)
-            match await repeats.classify(journal, call, tool.name, args, declared, gated=gated):
+        if once and not call.intent and not (acts and options.evaluation):
+            match await self._classify(call, admitted, declared, key):
                 case Repeat() as repeat:
                     return await self._repeat(call, admitted, repeat)
                 case New() as new:
                     key, doubt = new.key, new.doubt
         if denied := await gate.checked(call, admitted):
             return await self._refuse(call, denied)
-        if acts and journal.state.opened.options.dry_run:
+        if options.dry_run and acts:
             return await self._answer(call, "not_sent", _dry_run_result(admitted, doubt), admitted)
+        # A read or a child would really run, so it needs a real approval. An earlier release may have asked for one.
+        if options.dry_run and isinstance(admitted.ruling, NeedsApproval) and not call.approval:
+            groups = _groups(admitted)
+            why = f"it needs the approval of {' and '.join(groups)}, and a dry run asks nobody."
+            return await self._answer(call, "refused", f"{tool.name} was refused: {why}", unasked=groups)
         approval = await gate.approval(call, admitted, doubt)
         if approval and approval.status != "approved":
             outcome: Literal["rejected", "expired"] = "rejected" if approval.status == "rejected" else "expired"
@@ -122,6 +126,17 @@ class Caller:
         elif acts:
             await effects.yield_to_urgent(journal)
         return await self._run(call, admitted, key)
+
+    async def _classify(
+        self, call: CallState, admitted: Admitted, declared: DeclaredKey | None, key: str
+    ) -> Repeat | New:
+        journal, gated = self.gate.journal, isinstance(admitted.ruling, NeedsApproval)
+        try:
+            return await repeats.classify(journal, call, admitted.tool.name, admitted.args, declared, gated=gated)
+        except Pause as pause:
+            if journal.state.opened.options.dry_run:  # it does not wait to learn what became of a real run's write
+                return New(key, Doubt(reason=pause.detail))
+            raise
 
     async def _run(self, call: CallState, admitted: Admitted, key: str) -> None:
         journal, tool, args = self.gate.journal, admitted.tool, admitted.args
@@ -165,6 +180,7 @@ class Caller:
         outcome: Literal["refused", "rejected", "expired", "not_sent"],
         message: str,
         admitted: Admitted | None = None,
+        unasked: tuple[str, ...] = (),
     ) -> None:
         await approvals.withdraw(self.gate.journal, call.approval)
         tool = self.gate.tools.get(call.call.name)
@@ -174,6 +190,7 @@ class Caller:
             message=plain(message),
             tool=tool.name if tool else None,
             args=admitted.args if admitted else None,
+            unasked=unasked,
         )
         await self.gate.journal.append(answered)
 
@@ -191,10 +208,16 @@ def _render_key(template: str, scope: Scope, args: JsonObject) -> str:
     return expressions.render_text(template, {**scope, "args": with_integers(args)})
 
 
+def _groups(admitted: Admitted) -> tuple[str, ...]:
+    """The groups that policy has approve a call."""
+    if isinstance(admitted.ruling, NeedsApproval):
+        return tuple(dict.fromkeys(need.group for need in admitted.ruling.requirements))
+    return ()
+
+
 def _dry_run_result(admitted: Admitted, doubt: Doubt | None) -> str:
-    ruling = admitted.ruling
-    groups = [need.group for need in ruling.requirements] if isinstance(ruling, NeedsApproval) else []
+    groups = _groups(admitted)
     if doubt and not groups:
-        groups = [ANY_REVIEWER]
+        groups = (ANY_REVIEWER,)
     after = f", once approved by {' and '.join(groups)}" if groups else ""
     return f"This is a dry run, so nothing was sent. A real run would send it{after}. Go on as if it had."

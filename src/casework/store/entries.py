@@ -513,6 +513,8 @@ class CallAnswered(Entry):
     message: str
     tool: str | None = None
     args: Json = None
+    unasked: tuple[str, ...] = ()
+    """The groups whose approval it needed, if it was refused because a dry run asks nobody."""
 
 
 class ApprovalRequested(StepEntry):

@@ -13,7 +13,6 @@ from casework.store.journal import Journal
 from casework.store.state import StepState
 from casework.store.store import Row, Store, stream_row
 from casework.store.streams import ENDED, first_entry, tree_rows
-from casework.views import summaries
 from casework.views.status import WITH_OUTCOME
 
 _DONE = frozenset(ENDED) - {"cancelled"}
@@ -83,7 +82,7 @@ def _case(
         handoffs |= own
         case.streams |= dict.fromkeys(own, row.id)
         case.reviews += _reviews(state.steps)
-        case.error = case.error or summaries.unseal(connection, store, row).get("error")
+        case.error = case.error or (state.ended.error if state.ended else None)
         outcome = (state.ended and state.ended.outcome) or outcome
     below = [child for row in started for child in children.get(row.id, ())]
     while below:

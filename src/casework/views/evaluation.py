@@ -1,5 +1,6 @@
 """An evaluation as the command line, the API and the console give it. It is scored afresh each time."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -21,6 +22,7 @@ from casework.views import summaries
 from casework.views.cost import run_cost
 from casework.views.evaluated_cases import EvaluatedCase, evaluated_cases
 from casework.views.evaluation_comparison import PairedComparison, comparison
+from casework.views.run import left_undone
 from casework.views.status import Status, public_status
 
 
@@ -106,6 +108,8 @@ class EvaluationResult(EvaluationHeading):
     """The cases with a wrong value that only a review's `sample` would have shown to a person."""
     beyond_review: int
     """The cases that would go to review with a wrong value in a step that no review is `of`."""
+    unapproved: dict[str, int]
+    """By tool, the reads and delegations that were refused because they need an approval. A real run would ask."""
     usd: float | None
     tokens: int
     wrong: list[MarkedField]
@@ -161,6 +165,7 @@ def evaluation(
         "escaped": sum(not case.reviews for case in slipped),
         "caught_by_sample": sum(bool(case.reviews) and all(map(_is_sampled, case.reviews)) for case in slipped),
         "beyond_review": sum(bool(case.reviews) and _is_beyond_review(case) for case in slipped),
+        "unapproved": dict(Counter(call["tool"] for call in left_undone(connection, store, run, "unapproved"))),
         "usd": spent["usd"],
         "tokens": spent["tokens"],
         "wrong": _marked(cases, Agreement.WRONG),

@@ -72,6 +72,8 @@ class Run(Heading):
     would_send: NotRequired[list[JsonObject]]
     would_review: NotRequired[list[JsonObject]]
     would_wait: NotRequired[list[JsonObject]]
+    unapproved: NotRequired[list[JsonObject]]
+    """The reads and delegations that a dry run refused, because they need an approval."""
 
 
 BRIEF = 200
@@ -155,9 +157,10 @@ def whole_run(connection: sa.Connection, store: Store, row: Row, *, brief: bool)
     if opened and opened.skipped:
         shown["skipped"] = opened.skipped
     if opened and opened.options.dry_run:
-        shown["would_send"] = _left_undone(connection, store, row, "not_sent")
-        shown["would_review"] = _left_undone(connection, store, row, "not_asked")
-        shown["would_wait"] = _left_undone(connection, store, row, "not_waited")
+        shown["would_send"] = left_undone(connection, store, row, "not_sent")
+        shown["would_review"] = left_undone(connection, store, row, "not_asked")
+        shown["would_wait"] = left_undone(connection, store, row, "not_waited")
+        shown["unapproved"] = left_undone(connection, store, row, "unapproved")
     if projection := estimates.estimate(connection, store, row, opened):
         estimate = Estimate(cases=projection.cases, usd=projection.usd)
         if projection.at_least:
@@ -173,8 +176,8 @@ def _shorten(case: Case) -> None:
         step["summary"] = step["summary"] and step["summary"][:BRIEF]
 
 
-def _left_undone(connection: sa.Connection, store: Store, run: Row, what: str) -> list[JsonObject]:
-    """What a dry run has `not_sent`, `not_asked` for, or `not_waited` for."""
+def left_undone(connection: sa.Connection, store: Store, run: Row, what: str) -> list[JsonObject]:
+    """What a dry run has `not_sent`, `not_asked` for, `not_waited` for, or refused as `unapproved`."""
     keys = store.keys(connection, run.organization)
     rows = tree_rows(connection, run.root)
     return [

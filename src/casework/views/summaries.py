@@ -34,8 +34,9 @@ def summarize(state: State, ended: Ended | None = None, detail: str | None = Non
     if unreadable := unreadable_of(state):
         summary["unreadable"] = unreadable
     if state.opened.options.dry_run:
-        unsent = (call.result for call in state.current_calls() if isinstance(call.result, CallAnswered))
+        unsent = [call.result for call in state.current_calls() if isinstance(call.result, CallAnswered)]
         summary["not_sent"] = [{"tool": call.tool, "args": call.args} for call in unsent if call.outcome == "not_sent"]
+        summary["unapproved"] = [{"tool": call.tool, "groups": list(call.unasked)} for call in unsent if call.unasked]
         summary["not_asked"] = [
             {"step": path, "group": step.started.name, "why": step.started.configuration["why"]}
             for path, step in state.steps.items()

@@ -218,9 +218,11 @@ class RunTranscript:
     def _unasked(self, state: State, call: CallState, case: str | None) -> None:
         """Script an approval for a write that had been sent before, or that a dry run held back.
 
-        It is new to the replay, so it may need one there.
+        It is new to the replay, so it may need one there. A read that a dry run refused is scripted as rejected.
         """
         result = call.result
+        if isinstance(result, CallAnswered) and result.tool and result.unasked:
+            self._decisions[result.tool].append(without_empty({"decision": "reject", "case": case}))
         if not (result and result.tool and is_new_to_replay(call)):
             return
         decision = without_empty({"decision": "approve", "case": case, "args": _asked(call)})
