@@ -58,6 +58,8 @@ def test_no_label_reaches_an_agent_an_expression_or_a_tool(prying, project, file
     assert "comes to 10" in seen(prying) and ("north" in seen(prying)) == ("input/both.csv" in files)
     assert "Zebulon" not in seen(prying)
     assert "Zebulon" not in project("cases", "show", found["id"], "a").out + project("runs", "show", "last").out
+    assert project("runs", "export", "last", "--to", project.folder / "cases.csv").code == 0
+    assert "Zebulon" not in (project.folder / "cases.csv").read_text()
     assert [file for file in (project.folder / ".casework").iterdir() if b"Zebulon" in file.read_bytes()] == []
 
 

@@ -55,6 +55,8 @@ def test_each_format_gives_the_same_scores(scored, project, name):
             "row 2: the input has no case 'anne'. Did you mean 'ann'? Nor has it 1 more: zed",
         ),
         ("id,read.total\nann,1\nann,2", "rows 2 and 3 both have the id 'ann'"),
+        ("id,read.total\nzed/note.txt,1", "no case 'zed/note.txt'"),
+        ("id,read.total,Read.Total\nann,1,2", "columns 2 and 3 are both 'read.total'"),
         ("id,read.total\n7,1", "the id '7' could be '007' or '07'"),
         ("id,read.total\n8,1\n08,1", "'08' and '8' are both the case '08'"),
         ("id,read.total\nann,n/a", "row 2, column 'read.total': 'n/a' is not a number"),
@@ -78,6 +80,23 @@ def test_a_fault_is_named_before_anything_runs(scored, project, text, said):
 
     assert (refused.code, scored.model.requests) == (2, [])
     assert said in refused.err
+
+
+def test_a_case_that_is_named_for_its_file_is_found_with_or_without_the_suffix(scored, project):
+    scored.outputs |= {"a": {"total": 1}, "b.2": {"total": 2}, "a.txt": {"total": 3}, "b.2.txt": {"total": 4}}
+    for name in "a.txt", "b.2.txt":
+        project.write(f"scans/{name}", "A bill.")
+    scored.totals(**{"a.TXT": 1, "C:\\scans\\b.2.txt": 2})
+    assert counts(scored.evaluate(source="scans")) == {"read.total": (2, 2)}
+
+    scored.totals(**{"a": 1, "a.txt": 1})
+    assert "'a.txt' and 'a' are both the case 'a'" in scored.evaluate(source="scans").err
+    scored.totals(**{"a.pdf": 1})
+    assert "no case 'a.pdf'" in scored.evaluate(source="scans").err
+
+    project.write("scans/list.csv", "id\na.txt\nb.2.txt\n")
+    scored.totals(**{"a": 3, "b.2": 4})
+    assert counts(scored.evaluate(source="scans")) == {"read.total": (2, 2)}
 
 
 def test_what_is_missing_is_named(scored, project):

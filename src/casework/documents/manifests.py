@@ -121,7 +121,8 @@ def columns_of(table: Table) -> dict[str, list[object]]:
     named = {name: index for index, name in enumerate(keys) if name}
     for index, name in enumerate(keys):
         if name and named[name] != index:
-            raise InputError(f"{table.name}: columns {index + 1} and {named[name] + 1} are both '{name}'. Rename one.")
+            both = f"columns {index + 1} and {named[name] + 1} are both '{table.header[index]}'"
+            raise InputError(f"{table.name}: {both}. Rename one.")
     first = min(named.values())  # what stands left of the table is its margin, or pandas' row numbers
     for number, cells in table.rows:
         for index, cell in enumerate(cells[first:], first):

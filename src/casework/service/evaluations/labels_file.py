@@ -16,14 +16,14 @@ from casework.documents import InputCase, InputFile, belongings, limits, manifes
 from casework.documents.fields import as_text
 from casework.documents.label_tables import LabelTable
 from casework.documents.manifest_table import key
-from casework.errors import InputError, unknown
+from casework.errors import InputError
 from casework.scoring import readings
 from casework.scoring.columns import OUTCOME, LabelColumns, NoColumn
 from casework.scoring.marks import any_row
+from casework.service.evaluations import case_ids
 from casework.store.labels import Cells
 from casework.values import Json
 
-MOST_NAMED = 10
 _SHEET_ERROR = re.compile(r"#(N/A|(DIV/0|NULL|NUM|REF|SPILL|VALUE)!|NAME\?)")
 _WAYS = {
     "number": "a number. Write it like 1234.5",
@@ -78,7 +78,7 @@ class LabelsFile:
         return _label_headings(file, self.known)
 
     def without_labels(self, cases: Sequence[InputCase]) -> list[InputCase]:
-        """The cases with no file and no field that holds labels."""
+        """The cases with no file, no field and no cell that holds labels."""
         own = {key(heading) for heading in self._headings[0]}
         if clash := sorted(own & self._typed):
             raise InputError(f"'{clash[0]}' is both a field of the workflow and a column of labels. Rename the field.")
@@ -88,8 +88,9 @@ class LabelsFile:
         for case in cases:
             files = tuple(file for file in case.files if self._labelled_headings(file) is None)
             fields = {name: value for name, value in case.fields.items() if key(name) not in hidden}
+            row = {heading: cell for heading, cell in case.row.items() if key(heading) not in hidden}
             if files or not case.files or case.id in self.given.ids:
-                kept.append(replace(case, files=files, fields=fields))
+                kept.append(replace(case, files=files, fields=fields, row=row))
         return kept
 
     def require_outside(self, release: Release) -> None:
@@ -116,7 +117,7 @@ class LabelsFile:
                 cells[index][column] = cell
         if not any(cells):
             raise InputError(f"{self.given.table.name} has no labels. Fill in a column such as '{self._example}'.")
-        return dict(zip(self._ids_in(cases), cells, strict=True))
+        return dict(zip(case_ids.meant(self.given, cases), cells, strict=True))
 
     @property
     def _example(self) -> str:
@@ -136,38 +137,6 @@ class LabelsFile:
         for heading, column in columns.items():
             if (other := meant.setdefault(column, heading)) != heading:
                 raise InputError(f"{name}: the columns '{other}' and '{heading}' are both '{column}'. Remove one.")
-
-    def _ids_in(self, cases: Sequence[InputCase]) -> list[str]:
-        """The case that each row means. A spreadsheet drops leading zeros, which is undone if just one case fits."""
-        known = {case.id for case in cases}
-        padded = defaultdict[str, list[str]](list)
-        for name in known:
-            if name.isdigit():
-                padded[name.lstrip("0") or "0"].append(name)
-        rows: dict[str, int] = {}
-        strangers = []
-        for index, written in enumerate(self.given.ids):
-            fitting = [written] if written in known else sorted(padded.get(written, ()))
-            if len(fitting) > 1:
-                raise InputError(
-                    f"{self.given.at(index)}: the id '{written}' could be {' or '.join(map(repr, fitting))}. "
-                    "Format the column as text, and enter its leading zeros again."
-                )
-            if not fitting:
-                strangers.append(index)
-            elif (other := rows.setdefault(fitting[0], index)) != index:
-                raise InputError(
-                    f"{self.given.at(index)}: '{written}' and '{self.given.ids[other]}' are both the case "
-                    f"'{fitting[0]}'. Give each case one row."
-                )
-        if strangers:
-            first, *more = (self.given.ids[index] for index in strangers)
-            said = (
-                f"{self.given.at(strangers[0])}: the input has {unknown('case', first, known - rows.keys() or known)}"
-            )
-            also = f" Nor has it {len(more):,} more: {', '.join(more[:MOST_NAMED])}." if more else ""
-            raise InputError(said + also)
-        return list(rows)
 
 
 def require_none_in(release: Release, known: LabelColumns) -> None:
