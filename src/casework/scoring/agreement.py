@@ -55,6 +55,9 @@ class Comparer:
             return Agreement.RIGHT
         if isinstance(label, bool):  # a spreadsheet makes one of the word
             return _of(readings.truth(value) is label)
+        for read in readings.time_of_day, readings.instant:
+            if (meant := read(label)) and (found := read(value)):
+                return _of(meant == found)
         wanted, given = readings.dates(label), readings.dates(value)
         if wanted or given:
             if readings.clock(label) not in (None, (0, 0, 0), readings.clock(value)):

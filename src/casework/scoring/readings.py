@@ -1,10 +1,12 @@
 """What a label's or a value's spelling may mean: a number, a date, a truth value or a list."""
 
+import ast
 import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 
@@ -25,7 +27,10 @@ _CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:[.,]\d+)? ?([ap]m)?", re.IGNO
 
 def text(value: Json) -> str:
     """Without case or spacing, and with the quotes and dashes that a keyboard has."""
-    written = unicodedata.normalize("NFKC", fields.as_text(value)).translate(_TYPOGRAPHY)
+    written = fields.as_text(value)
+    if written.isascii():
+        return "".join(written.lower().split())
+    written = unicodedata.normalize("NFKC", written).translate(_TYPOGRAPHY)
     return "".join(char for char in written.casefold() if not char.isspace() and unicodedata.category(char) != "Cf")
 
 
@@ -76,6 +81,19 @@ def clock(value: Json) -> tuple[int, int, int] | None:
     return hour, int(found[2]), int(found[3] or 0)
 
 
+def time_of_day(value: Json) -> tuple[int, int, int] | None:
+    """Of what is a time and no more, such as a spreadsheet's 09:05:00."""
+    return clock(value) if _CLOCK.fullmatch(str(value).strip()) else None
+
+
+def instant(value: Json) -> datetime | None:
+    """Of an ISO time that names its zone."""
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(str(value).strip())
+        return moment if moment.tzinfo else None
+    return None
+
+
 _numbers = lru_cache(maxsize=4096)(figures.numbers)
 _dates = lru_cache(maxsize=4096)(figures.dates)
 
@@ -103,12 +121,21 @@ def meanings(readings: Readings, *shown: frozenset[str]) -> set[Value]:
 def structure(label: Json) -> Json:
     """A cell that holds JSON, as that list or object. Any other is given as it is."""
     if isinstance(label, str) and label[:1] in ("[", "{"):
-        for written in label, re.sub("[“”]", '"', label), label.replace("'", '"'):
-            with suppress(ValueError, RecursionError):
-                parsed = json.loads(written)
+        straight = re.sub("[“”]", '"', label)
+        for parse, written in (json.loads, label), (json.loads, straight), (_as_python, label):
+            with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                parsed = parse(written)
                 dumps(parsed).encode()
                 return label if too_deep(parsed) else parsed
     return label
+
+
+def _as_python(written: str) -> Json:
+    """A list or a dict as pandas and the `csv` module write it, or JSON with single quotes."""
+    try:
+        return json.loads(json.dumps(ast.literal_eval(written)))
+    except ValueError:
+        return json.loads(written.replace("'", '"'))
 
 
 def lists(label: Json) -> list[list[Json]]:
