@@ -207,7 +207,7 @@ def test_a_cap_pauses_it_and_no_gate_passes_until_it_is_resumed(scored, project)
 
 
 @pytest.mark.process
-def test_it_is_resumed_after_a_kill_and_repeats_no_finished_call(project):
+def test_it_tells_its_progress_and_after_a_kill_repeats_no_finished_call(project):
     with Office(project) as office:
         project.env["CASEWORK_LEASE_SECONDS"] = "2"
         project.agent("clerk", output=BILL)
@@ -217,6 +217,7 @@ def test_it_is_resumed_after_a_kill_and_repeats_no_finished_call(project):
         office.hold(lambda call: call["case"] == "2")
         process = office.spawn("eval", "batch", "--input", "cases.csv", "--labels", "labels.csv")
         wait_for(lambda: office.held)
+        wait_for(lambda: "1 of 3 cases done." in process.said)
         process.kill()
         process.wait()
         office.release()

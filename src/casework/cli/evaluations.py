@@ -114,7 +114,7 @@ def carry(invocation: Invocation, start: Callable[[Place], Awaitable[list[str]]]
     async def work() -> Shown:
         async with invocation.place(publish=True) as place:
             runs = await start(place)
-            await carry_on(invocation, place, runs, resume_with="evals resume")
+            await carry_on(invocation, place, runs, resume_with="evals resume", counted=True)
             return await invocation.call(place, results.show_evaluation, runs[0])
 
     shown = invocation.wait(work())

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,6 +21,8 @@ from casework.service.runs.progress import given_files, left_unfinished, progres
 from casework.views.progress import RunActivity
 
 MOST_UNFINISHED = 5
+FIRST_COUNT_SECONDS = 2
+LONGEST_QUIET_SECONDS = 60
 
 
 @contextmanager
@@ -48,11 +51,15 @@ async def carry_on(
     *,
     children: bool = True,
     resume_with: str = "runs resume",
+    counted: bool = False,
 ) -> None:
-    """Stay with these runs until they end or pause, or the person stops the command."""
+    """Stay with these runs until they end or pause, or the person stops the command.
+
+    Where there is no terminal to draw a bar on, `counted` prints the number of cases that are done now and then.
+    """
 
     async def watch() -> None:
-        with _progress() as report:
+        with _progress(counted=counted) as report:
             for run in started:
                 if not isinstance(place, Deployment):
                     await _watch_server(invocation, place, run, report)
@@ -113,12 +120,13 @@ async def _watch_server(invocation: Invocation, place: Place, run: str, report: 
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[RunActivity], None]]:
+def _progress(*, counted: bool) -> Iterator[Callable[[RunActivity], None]]:
     """Give a function that reports progress: as a bar on a terminal, and elsewhere as a line for each piece of news."""
     console, said = display.console(errors=True), set[str]()
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     bar = Bar(*columns, console=console, transient=True, disable=not sys.stderr.isatty(), redirect_stdout=False)
     task = bar.add_task("", visible=False)
+    count = _counter() if counted and bar.disable else None
 
     def report(progress: RunActivity) -> None:
         news = [
@@ -131,12 +139,27 @@ def _progress() -> Iterator[Callable[[RunActivity], None]]:
         cases = {status: number for status, number in progress.cases.items() if status != "staged"}
         left = sum(cases.get(status, 0) for status in ("queued", "running", "waiting"))
         text = ", ".join(f"{number:,} {status}" for status, number in sorted(cases.items()) if status != "queued")
-        bar.update(
-            task, total=sum(cases.values()), completed=sum(cases.values()) - left, description=text, visible=bool(cases)
-        )
+        total = sum(cases.values())
+        bar.update(task, total=total, completed=total - left, description=text, visible=bool(cases))
+        if count and left:
+            count(f"{total - left:,} of {display.count(total, 'case')} done.")
 
     if bar.disable:
         yield report
     else:
         with bar:
             yield report
+
+
+def _counter() -> Callable[[str], None]:
+    """Give a function that prints a count that has changed: soon at first, and less often as the work goes on."""
+    began, last = time.monotonic(), ""
+    due = began + FIRST_COUNT_SECONDS
+
+    def count(line: str) -> None:
+        nonlocal due, last
+        if (now := time.monotonic()) >= due and line != last:
+            print(line, file=sys.stderr, flush=True)
+            due, last = now + min((now - began) / 2, LONGEST_QUIET_SECONDS), line
+
+    return count
