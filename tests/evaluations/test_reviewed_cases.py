@@ -78,8 +78,9 @@ def test_an_id_that_recurs_is_one_case_only_if_its_files_are_the_same(reviewed, 
     assert {each["case"]: each["label"] for each in every["wrong"]} == {f"a in {third}": 30, f"a in {second}": 20}
     assert (latest["cases"], latest["against"]["better"]) == (1, ["a"])
     assert project("eval", "batch", "--since", "2001-01-01")["cases"] == 2
-    assert "reviewed since then" in project("eval", "batch", "--since", "2999-01-01").err
-    assert "'May' is not a date" in project("eval", "batch", "--since", "May").err
+    assert project("eval", "batch", "--since", "30d")["cases"] == 2
+    assert "reviewed since then" in project("eval", "batch", "--since", "2100-01-01").err
+    assert "`since` is 'May'" in project("eval", "batch", "--since", "May").err
 
 
 def test_it_keeps_the_cases_parameters_and_names_a_field_that_is_gone(reviewed, project):

@@ -21,7 +21,7 @@ Minimum = Annotated[
 ]
 Every = Annotated[bool, typer.Option("--all", help="List every wrong field.")]
 CasesOf = Annotated[str | None, typer.Option(metavar="ID", help="Use this evaluation's input and labels again.")]
-Since = Annotated[str | None, typer.Option(metavar="DATE", help="Only cases reviewed since this day.")]
+Since = Annotated[str | None, typer.Option(metavar="DATE", help="Only cases reviewed since this day, or as in 30d.")]
 Limit = Annotated[int | None, typer.Option(min=1, help="Try only N cases.")]
 Shown = Mapping[str, Any]
 

@@ -1,10 +1,10 @@
 """Starting an evaluation: a dry run, with labels stored beside its cases."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +31,7 @@ from casework.store.journal import NewStream
 from casework.store.labels import DraftVersion, Terms, add_terms
 from casework.store.streams import first_entry
 from casework.values import Json, JsonObject
+from casework.views.time_span import TimeSpan
 
 
 @needs("work")
@@ -194,7 +195,8 @@ async def _stored_cases(
     definition, known = release.workflows[workflow], LabelColumns.of(release, steps)
     await asyncio.to_thread(require_none_in, release, known)
     if not cases_of:
-        reviewed = ReviewedCases(store, acting.organization, workflow, _start_of(since) if since else 0)
+        span = TimeSpan.typed(since or "", "", time.time())
+        reviewed = ReviewedCases(store, acting.organization, workflow, span.start or 0)
         return await reviewed.as_input(definition, known, len(steps), params, limit), None
 
     def read(connection: sa.Connection) -> tuple[LabelledInput, str | None]:
@@ -228,14 +230,6 @@ def _batch_steps(release: Release, workflow: str) -> list[ForEach]:
     if not steps:
         raise UsageError(f"The workflow '{workflow}' has no `for_each: input`, so it has no cases to score.")
     return steps
-
-
-def _start_of(day: str) -> float:
-    try:
-        moment = datetime.fromisoformat(day.strip())
-    except ValueError:
-        raise UsageError(f"'{day[:80]}' is not a date. Write it like 2024-01-31.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _batches(stack: ExitStack, file: LabelsFile, source: Path, limit: int | None) -> list[list[intake.Arrival]]:
