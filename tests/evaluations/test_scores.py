@@ -206,6 +206,18 @@ def test_a_cap_pauses_it_and_no_gate_passes_until_it_is_resumed(scored, project)
     assert (resumed.code, counts(resumed), len(scored.model.requests)) == (0, {"read.total": (12, 12)}, 12)
 
 
+def test_it_says_which_cap_paused_its_cases(scored, project):
+    project.settings({"default": {"price": {"input": 1000, "output": 1000}, "max_tokens": 100}})
+    project.policy(ALLOW, {"subject": "organization", "target": "spend", "effect": "cap", "per": "case", "usd": 0.01})
+    scored.gives(a=1)
+    scored.totals(a=1)
+
+    capped = scored.evaluate()
+
+    assert (capped.code, capped["pending"]) == (3, 1)
+    assert "$0.01" in capped["waiting"]
+
+
 @pytest.mark.process
 def test_it_tells_its_progress_and_after_a_kill_repeats_no_finished_call(project):
     with Office(project) as office:

@@ -17,6 +17,7 @@ from casework.store.labels import Terms
 from casework.store.state import within
 from casework.store.store import Row, Store
 from casework.store.streams import ENDED, first_entry, halted, title_of
+from casework.store.tables import streams
 from casework.values import Json, JsonObject, timestamp
 from casework.views import summaries
 from casework.views.cost import run_cost
@@ -152,7 +153,7 @@ def evaluation(
     return {
         **heading(connection, store, run, terms),
         "finished": finished,
-        "waiting": None if run.status in ENDED else halted(connection, run.root) or summary.get("detail"),
+        "waiting": None if run.status in ENDED else _waiting(connection, store, run),
         "error": summary.get("error") if run.status in ENDED else None,
         "cases": len(cases),
         "pending": pending,
@@ -174,6 +175,15 @@ def evaluation(
         "minimum": terms.minimum,
         "shortfalls": [] if terms.minimum is None else _shortfalls(fields, terms.minimum, finished=finished),
     }
+
+
+def _waiting(connection: sa.Connection, store: Store, run: Row) -> str | None:
+    """What holds it up: a halt, or else the pause of its run or of one of its cases, such as for that case's cap."""
+    if halt := halted(connection, run.root):
+        return halt
+    paused = streams.select().filter_by(root=run.root, status="paused").where(streams.c.reason != "child")
+    first = connection.execute(paused.order_by(streams.c.created_at).limit(1)).first()
+    return summaries.unseal(connection, store, first).get("detail") if first else None
 
 
 def runs_of(shown: EvaluationResult) -> list[str]:
