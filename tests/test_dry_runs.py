@@ -81,6 +81,16 @@ def test_a_dry_run_does_not_wait_for_a_real_runs_unknown_effect(desk, project):
     assert (run.code, len(run["would_send"]), len(desk.sent)) == (0, 1, 1)
 
 
+def test_an_expression_that_wants_an_unsent_writes_output_is_told_why_there_is_none(desk):
+    ask, sent = {"id": "ask", "tool": "office.send", "args": {"document": "bill"}}, "steps.ask.output.sent"
+    desk.steps(ask, {"id": "file", "set": {"title": f"${{{sent}}}"}})
+    assert "A dry run's write has no output" in desk.run("--dry-run")["cases"][0]["error"]
+    desk.steps(ask, outcome=sent)
+    assert "A dry run's write has no output" in desk.run("--dry-run")["cases"][0]["error"]
+    desk.steps(ask, outcome=f"has({sent}) ? {sent} : 'unsent'")
+    assert desk.run("--dry-run")["cases"][0]["outcome"] == "unsent"
+
+
 def test_a_limit_tries_the_first_cases_and_estimates_the_whole_batch(desk, project):
     project.settings({"default": {"price": {"input": 100, "output": 100}}})
     desk.packets(*map(str, range(1, 10)))

@@ -27,7 +27,7 @@ from casework.definitions.workflow import (
     WaitStep,
     WorkflowStep,
 )
-from casework.errors import CaseworkError, SetupError, StoreError
+from casework.errors import CaseworkError, ExpressionError, SetupError, StoreError
 from casework.governance import approvals
 from casework.orchestration import fanout, renewals, set_step, wait_step
 from casework.orchestration.frames import Frame
@@ -36,7 +36,7 @@ from casework.orchestration.scheduler import Scheduler
 from casework.store import outputs
 from casework.store.entries import Call, CallAnswered, CallProposed, Handoff, StepEnded, StepStarted
 from casework.store.pauses import Pause
-from casework.store.state import StepState, within
+from casework.store.state import State, StepState, within
 from casework.values import plain
 
 
@@ -79,7 +79,7 @@ class Steps:
         except (StoreError, SetupError):
             raise
         except CaseworkError as error:
-            ended = StepEnded(step=path, status="failed", error=plain(str(error)))
+            ended = StepEnded(step=path, status="failed", error=explained(error, self.leg.state))
         if ended.status in ("failed", "blocked"):
             await self._leave_nothing_open(path)
         unstarted = [] if path in self.leg.state.steps else [StepStarted(step=path, type="unstarted")]
@@ -189,3 +189,16 @@ class Steps:
         if stopped := await self.run(frame.inside(step.id, step.workflow, params, scope), workflow.steps):
             raise StepFailed(f"{stopped.step.rpartition('/')[2]}: {stopped.error}")
         return Handoff()
+
+
+def explained(error: CaseworkError, state: State) -> str:
+    """An error's text, with its cause if it is of an expression that wanted the result of a dry run's write."""
+    text = plain(str(error))
+    if not isinstance(error, ExpressionError):
+        return text
+    for path, step in state.steps.items():
+        result = step.call.result if step.call else None
+        is_unsent = isinstance(result, CallAnswered) and result.outcome == "not_sent"
+        if is_unsent and f"steps.{path.rpartition('/')[2]}.output" in text:
+            return f"{text} A dry run's write has no output, so test for it with has()."
+    return text
