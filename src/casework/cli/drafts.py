@@ -133,6 +133,7 @@ def review(context: typer.Context, paths: SomePaths = None) -> None:
             if not each["current"]:
                 say("  It is out of date, since the drafts or what is published have changed.\n", "yellow")
             elif against := each["result"]["against"]:
+                evaluations.unapproved(each["result"])
                 evaluations.comparison(against)
         section("Dropped, since nothing names them any more", found["dropped"])
         section("Only an admin can publish these", found["needs_admin"])

@@ -161,6 +161,12 @@ def comparison(against: Shown, most: int | None = MOST_LISTED) -> None:
     say()
 
 
+def unapproved(shown: Shown) -> None:
+    for tool, calls in shown["unapproved"].items():
+        refused = f"{count(calls, 'call')} of {tool} needed an approval, and an evaluation asks nobody"
+        say(f"{refused}. These figures are of the workflow without that tool.", "yellow")
+
+
 def _row(name: str, score: Shown) -> list[str]:
     right, wrong = score["right"], score["labelled"] - score["right"] - score["unanswered"]
     if not score["labelled"]:
@@ -179,9 +185,7 @@ def _cases(shown: Shown) -> None:
     say(f"{shown['escaped']:,} would escape, with a wrong value and no review.")
     if shown["retired"]:
         say(f"Not scored, since the workflow no longer gives them: {', '.join(shown['retired'])}.", "yellow")
-    for tool, calls in shown["unapproved"].items():
-        refused = f"{count(calls, 'call')} of {tool} needed an approval, and an evaluation asks nobody"
-        say(f"{refused}. These figures are of the workflow without that tool.", "yellow")
+    unapproved(shown)
     if shown["caught_by_sample"]:
         say(f"{shown['caught_by_sample']:,} with a wrong value would be reviewed only by the luck of the sample.")
     if shown["beyond_review"]:
