@@ -18,6 +18,7 @@ from casework.orchestration.steps import Steps, explained
 from casework.store.database import lock
 from casework.store.entries import ATTACHED, Ended, Revised
 from casework.store.pauses import Pause, Signalled
+from casework.values import plain
 from casework.views.summaries import ANSWER
 
 
@@ -117,7 +118,7 @@ class StreamRunner:
         try:
             text = renewals.outcome_of(outcome, await self.frame.scope(leg)) if outcome else None
         except ExpressionError as error:
-            return Ended(status="failed", error=f"The outcome {explained(error, leg.state)}")
+            return Ended(status="failed", error=explained(plain(f"The outcome {error}"), leg.state))
         if await fanout.some_failed(leg.journal):
             return Ended(status="partial", outcome=text)
         return Ended(status="completed", outcome=text)

@@ -27,7 +27,7 @@ from casework.definitions.workflow import (
     WaitStep,
     WorkflowStep,
 )
-from casework.errors import CaseworkError, ExpressionError, SetupError, StoreError
+from casework.errors import CaseworkError, SetupError, StoreError
 from casework.governance import approvals
 from casework.orchestration import fanout, renewals, set_step, wait_step
 from casework.orchestration.frames import Frame
@@ -38,6 +38,8 @@ from casework.store.entries import Call, CallAnswered, CallProposed, Handoff, St
 from casework.store.pauses import Pause
 from casework.store.state import State, StepState, within
 from casework.values import plain
+
+UNSENT = "A dry run's write has no output, so test for it with has()."
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,10 @@ class Steps:
         except (StoreError, SetupError):
             raise
         except CaseworkError as error:
-            ended = StepEnded(step=path, status="failed", error=explained(error, self.leg.state))
+            ended = StepEnded(step=path, status="failed", error=plain(str(error)))
         if ended.status in ("failed", "blocked"):
             await self._leave_nothing_open(path)
+            ended = ended.model_copy(update={"error": ended.error and explained(ended.error, self.leg.state)})
         unstarted = [] if path in self.leg.state.steps else [StepStarted(step=path, type="unstarted")]
         await self.leg.journal.stage(*unstarted, ended)
         return ended
@@ -191,14 +194,11 @@ class Steps:
         return Handoff()
 
 
-def explained(error: CaseworkError, state: State) -> str:
-    """An error's text, with its cause if it is of an expression that wanted the result of a dry run's write."""
-    text = plain(str(error))
-    if not isinstance(error, ExpressionError):
-        return text
+def explained(error: str, state: State) -> str:
+    """An error, with its cause if it is of an expression that wanted the result of a dry run's write."""
     for path, step in state.steps.items():
         result = step.call.result if step.call else None
         is_unsent = isinstance(result, CallAnswered) and result.outcome == "not_sent"
-        if is_unsent and f"steps.{path.rpartition('/')[2]}.output" in text:
-            return f"{text} A dry run's write has no output, so test for it with has()."
-    return text
+        if is_unsent and f"steps.{path.rpartition('/')[2]}.output" in error and UNSENT not in error:
+            return f"{error} {UNSENT}"
+    return error
