@@ -32,7 +32,7 @@ class _Spellings:
         if written in self.ids:
             return [written]
         file = re.split(r"[/\\]", written)[-1].casefold()
-        return sorted(self._shortened.get(written) or self._by_file.get(file, ()))
+        return sorted(self._shortened.get(written) or self._by_file.get(file) or ())
 
 
 def meant(table: LabelTable, cases: Sequence[InputCase]) -> list[str]:
