@@ -4,6 +4,8 @@ import pytest
 
 import casework
 from casework.errors import Forbidden, InputError, NotFound
+from support.console import Visitor
+from support.desk import ASK_FIRST
 from support.scored import READ, REVIEW, Scored, counts
 from support.served import Served
 
@@ -43,3 +45,15 @@ def test_the_command_and_the_client_upload_the_input_and_the_labels(scored, proj
     assert (again["cases"], again["against"]["cases"]) == (1, 1)
     assert "31337" not in str([request.task for request in scored.model.requests])
     assert [entry["action"] for entry in looks] == ["view"]
+
+
+def test_the_page_says_what_was_refused_for_want_of_an_approval_and_what_falls_short(scored, project):
+    project.policy(ASK_FIRST | {"target": "tool:office.lookup"})
+    scored.desk.steps({"id": "look", "tool": "office.lookup", "args": {"packet": "37"}, "on_error": "continue"}, READ)
+    found = scored.evaluate("--min", 0.9, labels="input/both.csv")
+
+    with Served(project) as server:
+        page = Visitor(server, "viewer").read(f"/console/evaluations/{found['id']}")
+
+    assert "2 calls of office.lookup needed an approval" in page
+    assert "It is under its minimum. read.total has 1 of 2 right" in page
