@@ -147,6 +147,29 @@ def test_a_lists_rows_are_one_corrected_field_and_a_confirmation_is_no_correctio
     assert report("--until", "2001-01-01")["corrected"] == {}
 
 
+@pytest.mark.parametrize("after", [[], [{"id": "more", "for_each": "input", "steps": [LOOK]}]])
+def test_corrections_are_counted_by_period_and_by_key(requests, desk, project, report, clock, after):
+    desk.steps(INTAKE, FILE, NURSE, after=after)
+    requests.send(a={}, b={"member": "M-2"})
+    clock.advance(DAY)
+    requests.send(c={}, d={"member": None})
+    for case, change in ("a", 'name="Bo"'), ("b", "late=true"), ("c", 'name="Bo"'), ("d", "urgent=true"):
+        complete(requests, case, "--set", change)
+
+    shown = report("--by", "member", "--top", 1)
+
+    by = shown["by"]
+    assert [each["corrected"] for each in shown["periods"]] == [
+        {"intake.late": 1, "intake.name": 1},
+        {"intake.name": 1, "intake.urgent": 1},
+    ]
+    assert [each["corrected"] for each in (*by["values"], by["others"], by["without"])] == [
+        {"intake.name": 2},
+        {"intake.late": 1},
+        {"intake.urgent": 1},
+    ]
+
+
 def test_a_case_that_several_steps_go_over_counts_once(requests, desk, project, report, clock):
     inner = {"id": "lines", "for_each": "['x', 'y']", "steps": [SIGN | {"when": "case.id == 'x'"}]}
     project.workflow(
@@ -168,6 +191,44 @@ def test_a_case_that_several_steps_go_over_counts_once(requests, desk, project, 
         ("M-1", 1, 0),
         ("M-2", 1, 1),
     ]
+
+
+def test_a_case_is_not_decided_while_its_run_has_a_further_step_to_take_it_through(requests, desk, project, report):
+    first = {"id": "first", "for_each": "input", "outcome": "'read'", "steps": [INTAKE]}
+    second = {"id": "second", "for_each": "input", "when": "params.pay", "outcome": "'paid'", "steps": [LOOK]}
+    project.workflow("batch", first, SIGN, second, params={"pay": {"type": "boolean", "default": True}})
+
+    def standing():
+        return figures(report(), "open", "failed", "cancelled", "outcomes")
+
+    requests.send(a={})
+    assert standing() == (1, 0, 0, {})
+    project("approvals", "approve", desk.pending[0]["id"])
+    requests.send(refused={})
+    project("approvals", "reject", desk.pending[0]["id"])
+    project("runs", "cancel", requests.send(dropped={})["id"])
+    requests.send("--param", "pay=false", only_read={})
+    project("approvals", "approve", desk.pending[0]["id"])
+    assert standing() == (0, 1, 1, {"paid": 1, "read": 1})
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_an_arrival_is_open_from_its_receipt_as_in_the_list(tray, project, report, steps):
+    project.workflow("batch", SIGN, *({"id": f"s{n}", "for_each": "input", "steps": [LOOK]} for n in range(steps)))
+    tray.desk.run()
+    assert report()["cases"] == len(project("cases", "list").json) == 0
+
+    tray.drop("a.txt")
+    tray.poll()
+    assert figures(report(), "cases", "open") == (1, 1)
+
+
+def test_a_case_has_come_to_a_person_when_work_inside_it_has(requests, desk, project, report):
+    inside = [SIGN | {"when": "case.id == 'signs'"}, {"id": "rest", "wait": "1d", "when": "case.id == 'rests'"}]
+    desk.steps(INTAKE, {"id": "lines", "for_each": "[case.id]", "steps": inside})
+    requests.send(plain={}, signs={}, rests={})
+
+    assert figures(report(), "open", "untouched", "straight_through") == (2, 1, 0.5)
 
 
 def test_each_run_of_a_workflow_without_for_each_is_a_case(desk, project, report):
@@ -268,6 +329,16 @@ def test_a_keys_rarer_values_are_counted_together(requests, project, report):
     assert "Choose from: batch" in project.text("report", "claims").err
 
 
+def test_a_keys_spellings_are_one_value(requests, report):
+    members = {"a": "Aetna", "b": "Aetna", "c": "AETNA", "d": "aétna", "e": "Cigna", "f": "Cigna", "g": "Cigna"}
+    requests.send(**{case: {"member": member} for case, member in members.items()})
+
+    by = report("--by", "member", "--top", 1)["by"]
+
+    assert [figures(each, "value", "cases") for each in by["values"]] == [("Aetna", 4)]
+    assert (by["distinct"], by["others"]["cases"]) == (2, 3)
+
+
 def test_a_purged_case_leaves_only_its_number(requests, desk, project, report):
     desk.steps(INTAKE, FILE, NURSE, outcome=OUTCOME)
     run = requests.send(a={"urgent": True, "member": "M-9"}, b={})["id"]
@@ -285,8 +356,9 @@ def test_a_purged_case_leaves_only_its_number(requests, desk, project, report):
 def test_an_attached_case_is_not_one_more(requests, desk, project, report):
     project.policy(ALLOW, {"subject": "organization", "target": "tool:cases.attach", "effect": "allow"})
     attach = {"id": "join", "tool": "cases.attach", "when": URGENT, "args": {"keys": {"member": "M-1"}}}
-    desk.steps(INTAKE, FILE, attach)
+    desk.steps(INTAKE, FILE, attach, outcome="'attached'")
     requests.send(a={})
+    assert figures(report(), "attached", "outcomes") == (0, {"attached": 1})
     requests.send(more={"urgent": True})
 
     assert figures(report(), "cases", "attached") == (1, 1)

@@ -75,7 +75,11 @@ def _listed(counts: Mapping[str, int]) -> str:
 def _table(heading: str, groups: Iterable[tuple[str, Shown]]) -> None:
     columns = "Cases", "Decided", "Straight through", "Median", "95th", "Overdue", "Late", "Sampled errors", "A case"
     say()
-    table([heading, *columns], ([name, *_cells(measures)] for name, measures in groups))
+    rows = [[name, *_cells(measures), next(iter(measures["corrected"]), "")] for name, measures in groups]
+    if any(row[-1] for row in rows):
+        table([heading, *columns, "Corrected most"], rows)
+    else:
+        table([heading, *columns], (row[:-1] for row in rows))
 
 
 def _cells(measures: Shown) -> list[str]:

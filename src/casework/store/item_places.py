@@ -21,6 +21,16 @@ def _of_case(table: sa.Table) -> list[sa.Select[*tuple[Any, ...]]]:
 _OF_CASE = sa.union_all(*(query for table in _WAITING for query in _of_case(table)))
 
 
+def waiting(organization: str) -> sa.CompoundSelect[Any]:
+    """The outermost case, or else the root, of each item that waits for a person."""
+    return sa.union_all(
+        *(
+            sa.select(sa.func.coalesce(table.c.home, table.c.place)).filter_by(organization=organization, status=status)
+            for table, status in _WAITING.items()
+        )
+    )
+
+
 def columns(connection: sa.Connection, owner: Row) -> dict[str, Any]:
     """For an item of this stream: its case or else its root, the outermost case around that, and the due time."""
     line = [owner]

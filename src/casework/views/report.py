@@ -3,17 +3,20 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache, partial
 from itertools import chain
-from typing import Any, Literal
+from typing import Literal
 
 from typing_extensions import TypedDict
 
 from casework.errors import UsageError
 from casework.scoring.statistics import wilson
+from casework.store import terms
+from casework.values import MAX_PAGE
 from casework.views import summaries
-from casework.views.report_counts import Bucket, CaseCounter, Fate
+from casework.views.report_counts import Bucket, CaseCounter, Corrected, Fate
 
 Period = Literal["day", "week", "month"]
 
@@ -62,6 +65,8 @@ class Measures(TypedDict):
     """The open and the failed cases whose due time has passed."""
     late: int
     """The cases that were decided after their due time."""
+    corrected: dict[str, int]
+    """By `STEP.PATH`, in how many cases a reviewer changed each field. `*` stands for any row of a list."""
     sampled: SampledReviews
     usd: float | None
     """What the cases' model calls cost. It is null if a model had no price."""
@@ -97,8 +102,6 @@ class WorkflowReport(Measures):
     workflow: str
     since: str | None
     until: str | None
-    corrected: dict[str, int]
-    """By `STEP.PATH`, in how many cases a reviewer changed each field. `*` stands for any row of a list."""
     attached: int
     """The cases that joined another. Only their cost is in the other figures."""
     purged: int
@@ -111,41 +114,81 @@ class WorkflowReport(Measures):
 Reader = Callable[[bytes | None], str | None]
 
 
+@dataclass
+class _Group:
+    """What was counted of some cases."""
+
+    buckets: list[Bucket] = field(default_factory=list)
+    corrected: list[Corrected] = field(default_factory=list)
+
+    @property
+    def cases(self) -> int:
+        return sum(bucket.cases for bucket in self.buckets if bucket.fate != Fate.ATTACHED)
+
+    def add(self, other: "_Group") -> None:
+        self.buckets += other.buckets
+        self.corrected += other.corrected
+
+
 def report(
     counter: CaseCounter, period: Period | None, key: str | None, top: int, since: str | None, until: str | None
 ) -> WorkflowReport:
     """The report. Without a `period`, the span of the cases chooses one."""
     read: Reader = cache(partial(summaries.text_of, counter.keys))
-    buckets = counter.by_day()
-    names = _outcome_names(buckets, read)
-    days = [_EPOCH + timedelta(days=bucket.group) for bucket in buckets]
+    every = _Group(counter.by_day(), counter.corrected(key))
+    measure = partial(_measures, names=_outcome_names(every.buckets, read), read=read)
+    days = [_EPOCH + timedelta(days=bucket.group) for bucket in every.buckets]
     period = period or _fitting_period(days)
-    dated = _grouped(buckets, lambda bucket: _start(_EPOCH + timedelta(days=bucket.group), period))
+    dated = defaultdict[date, _Group](_Group)
+    for day, bucket in zip(days, every.buckets, strict=True):
+        dated[_start(day, period)].buckets.append(bucket)
+    for each in every.corrected:
+        dated[_start(_EPOCH + timedelta(days=each.day), period)].corrected.append(each)
     return {
         "workflow": counter.workflow,
         "since": since,
         "until": until,
-        **_measures(buckets, names),
-        "corrected": _commonest_first((read(name) or "", n) for name, n in counter.corrected(MAX_NAMED).items()),
-        "attached": sum(bucket.cases for bucket in buckets if bucket.fate == Fate.ATTACHED),
+        **measure(every),
+        "attached": sum(bucket.cases for bucket in every.buckets if bucket.fate == Fate.ATTACHED),
         "purged": counter.purged(),
         "period": period,
-        "periods": [{"start": str(start), **_measures(dated[start], names)} for start in _starts(days, period)],
-        "by": None if key is None else _by_key(counter, key, top, buckets, names, read),
+        "periods": [{"start": str(start), **measure(dated[start])} for start in _starts(days, period)],
+        "by": None if key is None else _by_key(counter, key, top, every, measure, read),
     }
 
 
 def _by_key(
-    counter: CaseCounter, key: str, top: int, every: list[Bucket], names: dict[bytes | None, str], read: Reader
+    counter: CaseCounter, key: str, top: int, every: _Group, measure: Callable[[_Group], Measures], read: Reader
 ) -> ByKey:
-    buckets, distinct = counter.by_value(key, top)
-    groups = _grouped(buckets, lambda bucket: bucket.group) if distinct else {None: every}
-    measured = {value: _measures(own, names) for value, own in groups.items()}
-    measured = {value: measures for value, measures in measured.items() if measures["cases"]}
-    others, without = measured.pop(b"", None), measured.pop(None, None)
-    values: list[ValueMeasures] = [{"value": read(value) or "", **measures} for value, measures in measured.items()]
-    values.sort(key=lambda each: (-each["cases"], each["value"]))
-    return {"key": key, "distinct": distinct, "values": values, "others": others, "without": without}
+    buckets, spellings = counter.by_value(key, MAX_PAGE)
+    groups = defaultdict[bytes | None, _Group](_Group)
+    for bucket in buckets:
+        groups[bucket.group].buckets.append(bucket)
+    for each in every.corrected:
+        groups[each.value if each.value is None or each.value in groups else b""].corrected.append(each)
+    others, without = groups.pop(b"", _Group()), groups.pop(None, _Group())
+    values = _merged({read(value) or "": group for value, group in groups.items()})
+    for _, rarer in values[top:]:
+        others.add(rarer)
+    return {
+        "key": key,
+        "distinct": spellings - len(groups) + len(values),
+        "values": [{"value": value, **measure(group)} for value, group in values[:top]],
+        "others": measure(others) if others.cases else None,
+        "without": measure(without) if without.cases else None,
+    }
+
+
+def _merged(spellings: dict[str, _Group]) -> list[tuple[str, _Group]]:
+    """The commonest first. `AETNA` and `Aetna` are one key, as in a search, and take the commoner spelling."""
+
+    def rank(named: tuple[str, _Group]) -> tuple[int, str]:
+        return -named[1].cases, named[0]
+
+    values: dict[str, tuple[str, _Group]] = {}
+    for spelling, group in sorted(spellings.items(), key=rank):
+        values.setdefault(terms.folded(spelling), (spelling, _Group()))[1].add(group)
+    return sorted(values.values(), key=rank)
 
 
 def _outcome_names(buckets: Sequence[Bucket], read: Reader) -> dict[bytes | None, str]:
@@ -157,7 +200,10 @@ def _outcome_names(buckets: Sequence[Bucket], read: Reader) -> dict[bytes | None
     return {sealed: read(sealed) or NO_OUTCOME for sealed, _ in counts.most_common(MAX_NAMED)}
 
 
-def _measures(buckets: Sequence[Bucket], names: dict[bytes | None, str]) -> Measures:
+def _measures(group: _Group, names: dict[bytes | None, str], read: Reader) -> Measures:
+    buckets, fields = group.buckets, Counter[bytes]()
+    for each in group.corrected:
+        fields[each.field] += each.cases
     cases, touched, past_due = Counter[int](), Counter[int](), Counter[int]()
     outcomes = Counter[str]()
     for bucket in buckets:
@@ -166,7 +212,7 @@ def _measures(buckets: Sequence[Bucket], names: dict[bytes | None, str]) -> Meas
         past_due[bucket.fate] += bucket.past_due
         if bucket.fate == Fate.DECIDED:
             outcomes[names.get(bucket.outcome, RARER_OUTCOMES)] += bucket.cases
-    count = cases.total() - cases[Fate.ATTACHED]
+    count = group.cases
     untouched = cases[Fate.DECIDED] - touched[Fate.DECIDED]
     known = cases[Fate.DECIDED] + cases[Fate.FAILED] + touched[Fate.OPEN]
     is_priced = all(bucket.priced == bucket.cases for bucket in buckets)
@@ -183,6 +229,7 @@ def _measures(buckets: Sequence[Bucket], names: dict[bytes | None, str]) -> Meas
         "turnaround": _turnaround(sorted(chain.from_iterable(bucket.milliseconds for bucket in buckets))),
         "overdue": past_due[Fate.OPEN] + past_due[Fate.FAILED],
         "late": past_due[Fate.DECIDED],
+        "corrected": _commonest_first((read(name) or "", n) for name, n in fields.most_common(MAX_NAMED)),
         "sampled": _sampled(sum(bucket.wrong for bucket in buckets), sum(bucket.sampled for bucket in buckets)),
         "usd": usd,
         "usd_per_case": None if usd is None else _share(usd, count),
@@ -209,13 +256,6 @@ def _share(part: float, whole: int) -> float | None:
 
 def _commonest_first(counts: Iterable[tuple[str, int]]) -> dict[str, int]:
     return dict(sorted(counts, key=lambda item: (-item[1], item[0])))
-
-
-def _grouped(buckets: Iterable[Bucket], key: Callable[[Bucket], Any]) -> dict[Any, list[Bucket]]:
-    groups: dict[Any, list[Bucket]] = defaultdict(list)
-    for bucket in buckets:
-        groups[key(bucket)].append(bucket)
-    return groups
 
 
 def _fitting_period(days: Sequence[date]) -> Period:

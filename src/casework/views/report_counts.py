@@ -1,5 +1,6 @@
 """The queries of a report. The database adds the cases up, from one index that holds all their facts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,11 +9,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from casework.store import suspension
+from casework.store import item_places, suspension
+from casework.store.arrivals import BEGUN_OR_ARRIVED
 from casework.store.entries import ATTACHED
 from casework.store.keys import OrganizationKeys
-from casework.store.streams import NOT_STAGED
-from casework.store.tables import case_keys, corrected_fields, streams
+from casework.store.streams import NOT_STAGED, STAGED
+from casework.store.tables import attachments, case_keys, corrected_fields, streams
 from casework.views.status import WITH_OUTCOME
 from casework.views.time_span import DAY
 
@@ -20,6 +22,8 @@ FOR_A_PERSON = "approval", "review", "effect"
 """The reasons for which a case pauses until a person decides."""
 
 Expression = sa.ColumnElement[Any]
+
+_RUN = streams.alias()
 
 
 class Fate(IntEnum):
@@ -48,6 +52,15 @@ class Bucket(NamedTuple):
     micro_usd: int
     milliseconds: list[int]
     """The turnaround of each that was decided."""
+
+
+class Corrected(NamedTuple):
+    """In how many cases a field was corrected, of those that share a day and a key's value."""
+
+    day: int
+    value: bytes | None
+    field: bytes
+    cases: int
 
 
 @dataclass
@@ -90,14 +103,19 @@ class CaseCounter:
         names = sa.select(case_keys.c.name).where(case_keys.c.stream.in_(recent)).distinct()
         return list(self.connection.scalars(names))
 
-    def corrected(self, most: int) -> dict[bytes, int]:
-        """By sealed name, in how many cases each field was corrected. The commonest come first."""
-        field, cases = corrected_fields.c.field, sa.func.count(corrected_fields.c.counted_as.distinct())
-        query = sa.select(field, cases).where(
-            *self._of(corrected_fields), self._in_time(corrected_fields.c.received_at)
-        )
-        found = self.connection.execute(query.group_by(field).order_by(cases.desc(), field).limit(most))
-        return dict(found.all())
+    def corrected(self, key: str | None) -> list[Corrected]:
+        """With no key, each value is None. The rows are joined here, since SQLite would compare each with each."""
+        own = *self._of(corrected_fields), self._in_time(corrected_fields.c.received_at)
+        names = sa.select(corrected_fields.c.counted_as).where(*own)
+        fields = self.connection.execute(names.add_columns(corrected_fields.c.field).distinct()).all()
+        if not fields:
+            return []
+        cases = self._cases(key).add_columns(streams.c.counted_as).where(streams.c.counted_as.in_(names)).subquery()
+        query = sa.select(cases.c.counted_as, cases.c.day, sa.null() if key is None else cases.c.value)
+        rows = self.connection.execute(query.where(cases.c.fate != Fate.ATTACHED.value)).all()
+        places = {case: (day, _sealed(value)) for case, day, value in rows}
+        counts = Counter((*places[case], field) for case, field in fields if case in places)
+        return [Corrected(*shared, count) for shared, count in counts.items()]
 
     def purged(self) -> int:
         query = sa.select(sa.func.count(streams.c.counted_as.distinct())).where(*self._of(streams), NOT_STAGED)
@@ -130,39 +148,53 @@ class CaseCounter:
     def _cases(self, key: str | None = None) -> sa.Select[Any]:
         """A row for each case, with its value of a key."""
         part, func = streams.c, sa.func
-        has_outcome = part.status.in_(WITH_OUTCOME)
-        fate = sa.case(
-            (has_outcome & (part.outcome == self.keys.seal_searchable(ATTACHED)), Fate.ATTACHED.value),
-            (has_outcome, Fate.DECIDED.value),
-            (part.status == "cancelled", Fate.CANCELLED.value),
-            (part.status.in_(("failed", "blocked")), Fate.FAILED.value),
-            else_=Fate.OPEN.value,
-        )
+        waits_inside = (part.reason == "child") & part.id.in_(item_places.waiting(self.organization))
+        waits = (part.status == "paused") & (part.reason.in_(FOR_A_PERSON) | waits_inside)
         highest = {
-            "fate": fate,
-            "touched": sa.case(((part.status == "paused") & part.reason.in_(FOR_A_PERSON), 1), else_=part.touched),
+            "fate": self._fate(),
+            "touched": sa.case((waits, 1), else_=part.touched),
             "sampled": part.sampled,
             "decided_at": part.decided_at,
         }
         lowest = {"received_at": part.received_at, "day": self._day(part.received_at), "due_at": part.due_at}
         last: dict[str, Expression] = {"outcome": part.outcome}
-        query = sa.select().select_from(streams).where(*self._of(streams), NOT_STAGED)
+        query = sa.select().select_from(streams).where(*self._of(streams))
         query = query.where(part.outdated.is_distinct_from(suspension.DROPPED))
         if key is not None:
             named = (case_keys.c.stream == part.id) & (case_keys.c.name == self.keys.seal_searchable(key))
             query, last["value"] = query.outerjoin(case_keys, named), case_keys.c.value
         columns: dict[str, Expression]
+        has_come = NOT_STAGED | part.id.in_(self._staged(BEGUN_OR_ARRIVED))
         if self._has_parts:
-            query = query.where(part.part >= 0).group_by(part.counted_as)
-            query = query.having(self._in_time(func.min(part.received_at)))
+            is_ahead = (part.part > 0) & part.id.in_(self._staged(_RUN.c.status.not_in(WITH_OUTCOME)))
+            query = query.where(part.part >= 0, has_come | is_ahead).group_by(part.counted_as)
+            query = query.having(self._in_time(func.min(part.received_at)), func.count(sa.case((has_come, 1))) > 0)
             columns = {name: func.max(column) for name, column in highest.items()}
             columns |= {name: func.min(column) for name, column in lowest.items()}
             columns |= {name: self._of_last_part(column) for name, column in last.items()}
             columns["micro_usd"] = sa.case((func.count() == func.count(part.micro_usd), func.sum(part.micro_usd)))
         else:
-            query = query.where(part.part == 0, self._in_time(part.received_at))
+            query = query.where(part.part == 0, has_come, self._in_time(part.received_at))
             columns = {**highest, **lowest, **last, "micro_usd": part.micro_usd}
         return query.add_columns(*(column.label(name) for name, column in columns.items()))
+
+    def _fate(self) -> Expression:
+        """A part that its run has not reached stands as that run does."""
+        part = streams.c
+        has_outcome, is_staged = part.status.in_(WITH_OUTCOME), part.status == STAGED
+        # A workflow may use the same word for an outcome of its own.
+        moved = (part.outcome == self.keys.seal_searchable(ATTACHED)) & part.id.in_(sa.select(attachments.c.source))
+        fates = [(has_outcome & moved, Fate.ATTACHED.value), (has_outcome, Fate.DECIDED.value)]
+        for fate, statuses in (Fate.CANCELLED, ["cancelled"]), (Fate.FAILED, ["failed", "blocked"]):
+            is_stranded = is_staged & part.id.in_(self._staged(_RUN.c.status.in_(statuses)))
+            fates.append((part.status.in_(statuses) | is_stranded, fate.value))
+        return sa.case(*fates, else_=Fate.OPEN.value)
+
+    def _staged(self, condition: Expression) -> sa.Select[Any]:
+        """The ids of parts that their run has not reached. A query of its own, since the index names no run."""
+        query = sa.select(streams.c.id).join(_RUN, _RUN.c.id == streams.c.run).correlate(None)
+        is_own = streams.c.counted_in + "" == f"workflow:{self.workflow}"  # `+ ''` keeps it from going through them all
+        return query.where(streams.c.status == STAGED, streams.c.organization == self.organization, is_own, condition)
 
     @cached_property
     def _has_parts(self) -> bool:
