@@ -16,7 +16,7 @@ from casework.scoring.statistics import wilson
 from casework.store import terms
 from casework.values import MAX_PAGE
 from casework.views import summaries
-from casework.views.report_counts import Bucket, CaseCounter, Corrected, Fate
+from casework.views.report_counts import Bucket, CaseCounter, Fate, FieldCount
 
 Period = Literal["day", "week", "month"]
 
@@ -119,7 +119,7 @@ class _Group:
     """What was counted of some cases."""
 
     buckets: list[Bucket] = field(default_factory=list)
-    corrected: list[Corrected] = field(default_factory=list)
+    corrected: list[FieldCount] = field(default_factory=list)
 
     @property
     def cases(self) -> int:

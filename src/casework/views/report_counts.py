@@ -14,7 +14,7 @@ from casework.store.arrivals import BEGUN_OR_ARRIVED
 from casework.store.entries import ATTACHED
 from casework.store.keys import OrganizationKeys
 from casework.store.streams import NOT_STAGED, STAGED
-from casework.store.tables import attachments, case_keys, corrected_fields, streams
+from casework.store.tables import attachments, case_keys, corrected_fields, readers, streams
 from casework.views.status import WITH_OUTCOME
 from casework.views.time_span import DAY
 
@@ -54,7 +54,7 @@ class Bucket(NamedTuple):
     """The turnaround of each that was decided."""
 
 
-class Corrected(NamedTuple):
+class FieldCount(NamedTuple):
     """In how many cases a field was corrected, of those that share a day and a key's value."""
 
     day: int
@@ -103,7 +103,7 @@ class CaseCounter:
         names = sa.select(case_keys.c.name).where(case_keys.c.stream.in_(recent)).distinct()
         return list(self.connection.scalars(names))
 
-    def corrected(self, key: str | None) -> list[Corrected]:
+    def corrected(self, key: str | None) -> list[FieldCount]:
         """With no key, each value is None. The rows are joined here, since SQLite would compare each with each."""
         own = *self._of(corrected_fields), self._in_time(corrected_fields.c.received_at)
         names = sa.select(corrected_fields.c.counted_as).where(*own)
@@ -115,7 +115,7 @@ class CaseCounter:
         rows = self.connection.execute(query.where(cases.c.fate != Fate.ATTACHED.value)).all()
         places = {case: (day, _sealed(value)) for case, day, value in rows}
         counts = Counter((*places[case], field) for case, field in fields if case in places)
-        return [Corrected(*shared, count) for shared, count in counts.items()]
+        return [FieldCount(*shared, count) for shared, count in counts.items()]
 
     def purged(self) -> int:
         query = sa.select(sa.func.count(streams.c.counted_as.distinct())).where(*self._of(streams), NOT_STAGED)
@@ -182,8 +182,10 @@ class CaseCounter:
         """A part that its run has not reached stands as that run does."""
         part = streams.c
         has_outcome, is_staged = part.status.in_(WITH_OUTCOME), part.status == STAGED
-        # A workflow may use the same word for an outcome of its own.
-        moved = (part.outcome == self.keys.seal_searchable(ATTACHED)) & part.id.in_(sa.select(attachments.c.source))
+        # A workflow may use the same word for an outcome of its own. `readers` leads from a case to the one it joined.
+        joined = (attachments.c.stream == readers.c.reader) & (attachments.c.source == readers.c.stream)
+        target = sa.select(readers.c.reader).join(attachments, joined).where(readers.c.stream == part.id).limit(1)
+        moved = (part.outcome == self.keys.seal_searchable(ATTACHED)) & target.scalar_subquery().is_not(None)
         fates = [(has_outcome & moved, Fate.ATTACHED.value), (has_outcome, Fate.DECIDED.value)]
         for fate, statuses in (Fate.CANCELLED, ["cancelled"]), (Fate.FAILED, ["failed", "blocked"]):
             is_stranded = is_staged & part.id.in_(self._staged(_RUN.c.status.in_(statuses)))
