@@ -160,6 +160,22 @@ def test_a_reply_that_was_cut_off_is_never_released_though_it_parses(ask, reply)
     assert "cut off" in server.requests[1].messages[-1].text
 
 
+@pytest.mark.parametrize(
+    ("text", "is_asked_for_output"),
+    [('{"name": "handoff", "arguments": {"established": [{"statement": "', True), ("Let me think. First,", False)],
+)
+def test_a_handoff_written_as_text_that_runs_on_is_asked_for_without_its_quotations(ask, text, is_asked_for_output):
+    def cut_off(body):
+        if body["choices"][0]["message"]["content"] == text:
+            body["choices"][0]["finish_reason"] = "length"
+
+    answer, server = ask(in_turn(text, GOOD), edit=cut_off, tools=["files.search"])
+
+    assert answer["output"] == {"total": 12.5}
+    assert structured(server)[:2] == [False, is_asked_for_output]
+    assert "established" not in WHERE[LOCAL](server.received[-1].body)["schema"]["properties"]
+
+
 def test_a_step_with_no_check_and_no_tool_is_asked_for_no_quotation(ask):
     _, server = ask(lambda request: GOOD)
 

@@ -101,7 +101,8 @@ def form_due(
     if handed_back >= TRIES_WITH_SOURCES:
         return form(card, output, sources=False)
     # A small model fills in every field that it is shown, and can go on quoting until its deadline, again and again.
-    if not (checked or tools):
+    has_run_on = any(turn.reply.truncated for turn in turns)
+    if not checked and (has_run_on or not tools):
         return form(card, output, sources=False)
     return form(card, output, note="" if checked else "Leave out `established` unless you were asked for sources.")
 
@@ -109,7 +110,9 @@ def form_due(
 def _has_done(turn: ModelTurn, tools: Iterable[str]) -> bool:
     """One that wrote another call as text has not, and made to answer now it would have to invent the result."""
     text = turn.reply.text
-    if turn.calls or turn.reply.truncated or not text.strip():
+    if turn.calls or not text.strip():
+        return False
+    if turn.reply.truncated and f'"{NAME}"' not in text:  # only a handoff shows where a cut reply was going
         return False
     return not any(wire_name(tool) in text or tool in text for tool in tools)
 
