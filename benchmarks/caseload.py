@@ -170,6 +170,10 @@ class _Original:
         found_by = terms.of_case(run.keys, case_id(number), title(number), keys)
         rows[tables.terms] += [{"term": term, "stream": stream.id} for term in found_by]
         rows[tables.case_keys].append({"stream": stream.id, "name": label("member"), "value": label(member(number))})
+        if self.fate == "settled" and number % 8 == 0:  # only for reports: its journal has no such correction
+            counted = {"organization": LOCAL, "counted_in": self.row.counted_in, "counted_as": stream.id}
+            field = {"stream": stream.id, "field": label(f"read.field{number % 5}"), "received_at": received}
+            rows[tables.corrected_fields].append(counted | field)
         if self.item:
             kind, table, item, body = self.item
             sealed = stream.cipher.seal(renamed(body), f"{kind} {item_id}")
