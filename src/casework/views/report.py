@@ -14,9 +14,9 @@ from typing_extensions import TypedDict
 from casework.errors import UsageError
 from casework.scoring.statistics import wilson
 from casework.store import terms
-from casework.values import MAX_PAGE
+from casework.store.keys import OrganizationKeys
 from casework.views import summaries
-from casework.views.report_counts import Bucket, CaseCounter, Fate, FieldCount
+from casework.views.report_counts import Bucket, Fate, FieldCount, Totals, Values
 
 Period = Literal["day", "week", "month"]
 
@@ -131,11 +131,19 @@ class _Group:
 
 
 def report(
-    counter: CaseCounter, period: Period | None, key: str | None, top: int, since: str | None, until: str | None
+    keys: OrganizationKeys,
+    workflow: str,
+    totals: Totals,
+    values: Values | None,
+    *,
+    period: Period | None,
+    top: int,
+    since: str | None,
+    until: str | None,
 ) -> WorkflowReport:
     """The report. Without a `period`, the span of the cases chooses one."""
-    read: Reader = cache(partial(summaries.text_of, counter.keys))
-    every = _Group(counter.by_day(), counter.corrected(key))
+    read: Reader = cache(partial(summaries.text_of, keys))
+    every = _Group(totals.by_day, totals.corrected)
     measure = partial(_measures, names=_outcome_names(every.buckets, read), read=read)
     days = [_EPOCH + timedelta(days=bucket.group) for bucket in every.buckets]
     period = period or _fitting_period(days)
@@ -145,22 +153,20 @@ def report(
     for each in every.corrected:
         dated[_start(_EPOCH + timedelta(days=each.day), period)].corrected.append(each)
     return {
-        "workflow": counter.workflow,
+        "workflow": workflow,
         "since": since,
         "until": until,
         **measure(every),
         "attached": sum(bucket.cases for bucket in every.buckets if bucket.fate == Fate.ATTACHED),
-        "purged": counter.purged(),
+        "purged": totals.purged,
         "period": period,
         "periods": [{"start": str(start), **measure(dated[start])} for start in _starts(days, period)],
-        "by": None if key is None else _by_key(counter, key, top, every, measure, read),
+        "by": None if values is None else _by_key(values, top, every, measure, read),
     }
 
 
-def _by_key(
-    counter: CaseCounter, key: str, top: int, every: _Group, measure: Callable[[_Group], Measures], read: Reader
-) -> ByKey:
-    buckets, spellings = counter.by_value(key, MAX_PAGE)
+def _by_key(counted: Values, top: int, every: _Group, measure: Callable[[_Group], Measures], read: Reader) -> ByKey:
+    key, buckets, spellings = counted
     groups = defaultdict[bytes | None, _Group](_Group)
     for bucket in buckets:
         groups[bucket.group].buckets.append(bucket)

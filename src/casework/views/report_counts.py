@@ -63,6 +63,25 @@ class FieldCount(NamedTuple):
     cases: int
 
 
+class Totals(NamedTuple):
+    """All that a report counts, but for a key's values."""
+
+    by_day: list[Bucket]
+    corrected: list[FieldCount]
+    purged: int
+
+
+class Values(NamedTuple):
+    """Buckets for the commonest values of a key, and how many values it has.
+
+    A bucket's group is its sealed value: None for the cases without one, and empty for all the rarer values.
+    """
+
+    key: str
+    buckets: list[Bucket]
+    distinct: int
+
+
 @dataclass
 class CaseCounter:
     """Counts the cases of one workflow that were received from `since`, and before `until`."""
@@ -75,16 +94,10 @@ class CaseCounter:
     until: float
     now: float
 
-    def by_day(self) -> list[Bucket]:
-        """Each bucket's group is a number of days since the epoch."""
-        cases = self._cases().subquery()
-        return [_bucket(row[0], row[1:]) for row in self.connection.execute(self._sums(cases, cases.c.day))]
+    def totals(self, key: str | None) -> Totals:
+        return Totals(self._by_day(), self._corrected(key), self._purged())
 
-    def by_value(self, key: str, most: int) -> tuple[list[Bucket], int]:
-        """Buckets for the commonest values of a key, and how many values it has.
-
-        A bucket's group is its sealed value: None for the cases without one, and empty for all the rarer values.
-        """
+    def values(self, key: str, most: int) -> Values:
         cases = self._cases(key).cte("cases")  # both databases work out once what a query names twice
         counts = sa.select(cases.c.value, sa.func.count().label("cases")).group_by(cases.c.value)
         values = counts.where(cases.c.value.is_not(None), cases.c.fate != Fate.ATTACHED.value).cte("counts")
@@ -94,7 +107,7 @@ class CaseCounter:
         distinct = sa.select(sa.func.count()).select_from(values).scalar_subquery()
         rows = self.connection.execute(query.add_columns(distinct)).all()
         buckets = [_bucket(_sealed(row[0]), row[1:-1]) for row in rows]
-        return buckets, rows[0][-1] if rows else 0
+        return Values(key, buckets, rows[0][-1] if rows else 0)
 
     def key_names(self, latest: int) -> list[bytes]:
         """The sealed names of the keys that so many of the workflow's latest cases have."""
@@ -103,7 +116,16 @@ class CaseCounter:
         names = sa.select(case_keys.c.name).where(case_keys.c.stream.in_(recent)).distinct()
         return list(self.connection.scalars(names))
 
-    def corrected(self, key: str | None) -> list[FieldCount]:
+    def has_any(self) -> bool:
+        """Whether the workflow has ever had a case."""
+        return self.connection.execute(sa.select(sa.exists().where(*self._of(streams)))).scalar_one()
+
+    def _by_day(self) -> list[Bucket]:
+        """Each bucket's group is a number of days since the epoch."""
+        cases = self._cases().subquery()
+        return [_bucket(row[0], row[1:]) for row in self.connection.execute(self._sums(cases, cases.c.day))]
+
+    def _corrected(self, key: str | None) -> list[FieldCount]:
         """With no key, each value is None. The rows are joined here, since SQLite would compare each with each."""
         own = *self._of(corrected_fields), self._in_time(corrected_fields.c.received_at)
         names = sa.select(corrected_fields.c.counted_as).where(*own)
@@ -117,14 +139,10 @@ class CaseCounter:
         counts = Counter((*places[case], field) for case, field in fields if case in places)
         return [FieldCount(*shared, count) for shared, count in counts.items()]
 
-    def purged(self) -> int:
+    def _purged(self) -> int:
         query = sa.select(sa.func.count(streams.c.counted_as.distinct())).where(*self._of(streams), NOT_STAGED)
         query = query.where(streams.c.part.is_(None), self._in_time(streams.c.received_at))
         return self.connection.execute(query).scalar_one()
-
-    def has_any(self) -> bool:
-        """Whether the workflow has ever had a case."""
-        return self.connection.execute(sa.select(sa.exists().where(*self._of(streams)))).scalar_one()
 
     def _sums(self, cases: sa.FromClause, group: Expression) -> "sa.Select[*tuple[Any, ...]]":
         """A row for each bucket."""

@@ -1,5 +1,6 @@
 """A workflow's report."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 
@@ -49,15 +50,21 @@ async def report(
         raise UsageError(f"`top` is from 1 to {MAX_PAGE:,}.")
     await older_runs.catch_up(store, acting.organization)
 
-    def work(connection: sa.Connection) -> tuple[WorkflowReport, bool]:
-        keys = store.keys(connection, acting.organization)
-        counter = CaseCounter(connection, keys, acting.organization, workflow, start or 0, end or moments.LATEST, now)
-        shown = (None if each is None else timestamp(each) for each in (start, end))
-        return report_view.report(counter, period, key, top, *shown), counter.has_any()
+    keys = await store.db.read(lambda connection: store.keys(connection, acting.organization))
 
-    found, has_cases = await store.db.read(work)
-    if not has_cases:
+    def counter(connection: sa.Connection) -> CaseCounter:
+        return CaseCounter(connection, keys, acting.organization, workflow, start or 0, end or moments.LATEST, now)
+
+    if not await store.db.read(lambda connection: counter(connection).has_any()):
         await require_workflow(deployment, acting, workflow)
+    totals, values = await asyncio.gather(  # each goes through all the cases
+        store.db.read(lambda connection: counter(connection).totals(key)),
+        store.db.read(lambda connection: counter(connection).values(key, MAX_PAGE) if key else None),
+    )
+    first, last = (None if each is None else timestamp(each) for each in (start, end))
+    found = await asyncio.to_thread(
+        report_view.report, keys, workflow, totals, values, period=period, top=top, since=first, until=last
+    )
     if key and found["by"]:
         if found["by"]["distinct"]:
             await view_log.note_report(deployment, acting, workflow, key)
